@@ -1,0 +1,76 @@
+# shellcheck shell=bash
+# Installs the stack's servers, and the tools that the tests need, outside the checkout.
+
+cache=${ANTECEDE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/antecede}
+
+fail() {
+  echo "error: $*" >&2
+  exit 1
+}
+
+need() { command -v "$1" >/dev/null || fail "$1 is needed to install $2; install it, or start a Docker engine"; }
+
+# The version of an image in the compose file, so that both ways run the same one.
+version_of() { sed -n "s|^ *image: $1:\([0-9.]*\).*|\1|p" "$(dirname "${BASH_SOURCE[0]}")/../docker-compose.yml"; }
+
+rabbitmq_version=$(version_of rabbitmq)
+nats_version=$(version_of nats)
+kafka_version=$(version_of apache/kafka)
+jaeger_version=$(version_of jaegertracing/jaeger)
+rabbitmq_home=$cache/rabbitmq-$rabbitmq_version
+nats_home=$cache/nats-$nats_version
+kafka_home=$cache/kafka-$kafka_version
+jaeger_home=$cache/jaeger-$jaeger_version
+
+# once DIR COMMAND...: fills DIR, unless an earlier run finished doing so.
+once() {
+  local home=$1
+  shift
+  [[ -f $home/.installed ]] && return
+  echo "installing $(basename "$home")" >&2
+  rm -rf "$home"
+  "$@" >&2
+  touch "$home/.installed"
+}
+
+from_conda() {
+  need micromamba "${*:2}"
+  micromamba create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}"
+}
+
+# Built inside a small module, because `go install` refuses modules that hold a `replace`.
+from_go() (
+  need go "$2"
+  mkdir -p "$1" && cd "$1" || exit
+  go mod init stack
+  go get -tool "$2@$3"
+  go build -ldflags '-s -w' -o "$4" "$2"
+)
+
+from_maven() (
+  need mvn Kafka
+  mkdir -p "$1" && cd "$1" || exit
+  cat >pom.xml <<POM
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>stack</groupId><artifactId>stack</artifactId><version>0</version>
+  <dependencies>
+    <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>$2</version></dependency>
+    <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
+  </dependencies>
+</project>
+POM
+  mvn --batch-mode --quiet dependency:copy-dependencies -DoutputDirectory=libs
+)
+
+install_rabbitmq() { once "$rabbitmq_home" from_conda "$rabbitmq_home" "rabbitmq-server=$rabbitmq_version"; }
+install_kafka() { once "$kafka_home" from_maven "$kafka_home" "$kafka_version"; }
+install_nats() {
+  once "$nats_home" from_go "$nats_home" github.com/nats-io/nats-server/v2 "v$nats_version" nats-server
+}
+install_jaeger() {
+  # Jaeger 2.N is published as version 1.(N + 63) of its Go module.
+  local minor patch
+  IFS=. read -r _ minor patch <<<"$jaeger_version"
+  once "$jaeger_home" from_go "$jaeger_home" github.com/jaegertracing/jaeger/cmd/jaeger "v1.$((minor + 63)).$patch" jaeger
+}

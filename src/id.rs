@@ -1,0 +1,87 @@
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// A node's id as it stands in a clock's id column.
+pub(crate) type IdBytes = [u8; 7];
+
+/// The identity of one run of one node: 56 random bits, printed as 14 hex digits.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct NodeId(u64);
+
+impl NodeId {
+    pub(crate) fn random() -> Result<Self, getrandom::Error> {
+        Ok(Self(getrandom::u64()? >> 8))
+    }
+
+    #[inline]
+    pub(crate) fn from_bytes([a, b, c, d, e, f, g]: IdBytes) -> Self {
+        // Two overlapping loads, which compile to less than a seven-byte copy does.
+        let high = u64::from(u32::from_be_bytes([a, b, c, d]));
+        Self(high << 24 | u64::from(u32::from_be_bytes([d, e, f, g])))
+    }
+
+    #[inline]
+    pub(crate) fn to_bytes(self) -> IdBytes {
+        let [_, bytes @ ..] = self.0.to_be_bytes();
+        bytes
+    }
+}
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:014x}", self.0)
+    }
+}
+
+impl fmt::Debug for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl FromStr for NodeId {
+    type Err = ParseIdError;
+
+    fn from_str(text: &str) -> Result<Self, ParseIdError> {
+        let bytes = const_hex::decode_to_array(text).map_err(|_| ParseIdError)?;
+        Ok(Self::from_bytes(bytes))
+    }
+}
+
+impl TryFrom<String> for NodeId {
+    type Error = ParseIdError;
+
+    fn try_from(text: String) -> Result<Self, ParseIdError> {
+        text.parse()
+    }
+}
+
+impl From<NodeId> for String {
+    fn from(id: NodeId) -> Self {
+        id.to_string()
+    }
+}
+
+/// The text is not a [`NodeId`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a node id is 14 hex digits")]
+#[non_exhaustive]
+pub struct ParseIdError;
+
+/// The identity of an event. Prints as `node:counter`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct EventId {
+    /// Where it happened.
+    pub node: NodeId,
+    /// Its place among that node's events, from 1.
+    pub counter: u64,
+}
+
+impl fmt::Display for EventId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.node, self.counter)
+    }
+}

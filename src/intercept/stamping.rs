@@ -1,0 +1,99 @@
+use std::sync::Arc;
+
+use crate::label::{self, MAX_KEY, MAX_SCOPE};
+use crate::{Basis, Causality, Node, Publisher, Stamp};
+
+/// Says more about the messages that a wrapped client sends.
+///
+/// Each method returns a cheap handle to the same connection, so the client's own methods keep
+/// their arguments:
+///
+/// ```
+/// # use antecede::{Node, Stamping, memory::Broker};
+/// # use futures_util::StreamExt;
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// # let client = Broker::new().client(&Node::builder("billing").build()?);
+/// # let mut orders = client.subscribe("orders");
+/// # client.publish("orders", "placed");
+/// # let order = orders.next().await.unwrap();
+/// client.key("order-7").replying_to(&order).publish("invoices", "paid");
+/// # Ok(()) }
+/// ```
+pub trait Stamping: Sized {
+    /// The interceptor that this handle publishes through.
+    fn publisher(&self) -> &Publisher;
+
+    /// A handle to the same connection that publishes through another interceptor.
+    #[must_use]
+    fn with_publisher(&self, publisher: Publisher) -> Self;
+
+    /// Names the thing that messages are about. Two that are written on one key unaware of each
+    /// other are a conflict. Keys span topics and brokers; past 256 bytes, a digest ends them.
+    #[must_use]
+    fn key(&self, key: impl AsRef<str>) -> Self {
+        let key = label::bounded(key.as_ref(), MAX_KEY).into();
+        derive(self, |publisher| publisher.intent.key = Some(key))
+    }
+
+    /// Says what keyed messages were derived from: a stamp, a [`Register`](crate::Register) or a
+    /// [`Basis`]. They then supersede only that, whatever else the node has heard of, so a lost
+    /// update is found even where other traffic ordered the writers. Calls add up.
+    #[must_use]
+    fn based_on(&self, basis: impl Into<Basis>) -> Self {
+        derive(self, |publisher| publisher.intent.add_basis(basis.into()))
+    }
+
+    /// Continues a delivery's trace, and adds it to the basis if it is stamped. Its key is not
+    /// inherited.
+    #[must_use]
+    fn replying_to(&self, delivery: &impl AsRef<Causality>) -> Self {
+        let causality = delivery.as_ref();
+        derive(self, |publisher| {
+            publisher.intent.parent = causality.span.as_parent();
+            publisher.intent.causes.extend(causality.stamp().cloned());
+        })
+    }
+
+    /// Puts messages in a scope, which an [`Ordered`](crate::Ordered) consumer gets in causal
+    /// order. Past 64 bytes, a digest ends the name.
+    #[must_use]
+    fn scope(&self, scope: impl AsRef<str>) -> Self {
+        let scope = Arc::from(label::bounded(scope.as_ref(), MAX_SCOPE));
+        derive(self, |publisher| publisher.intent.scope = Some(scope))
+    }
+
+    /// Sends with a stamp made earlier in place of a new one: from an outbox, or to requeue a
+    /// delivery. It is no event of this node.
+    #[must_use]
+    fn relaying(&self, stamp: &Stamp) -> Self {
+        derive(self, |publisher| publisher.intent.relayed = Some(stamp.clone()))
+    }
+
+    /// The same connection for another node. Key, basis and scope do not carry over.
+    #[must_use]
+    fn for_node(&self, node: &Node) -> Self {
+        self.with_publisher(Publisher::new(node, self.publisher().system))
+    }
+
+    /// Makes a publish's stamp now, with this handle's key, basis and scope, and sends nothing.
+    /// Store it beside the message, and send both later with [`relaying`](Self::relaying).
+    fn stamp(&self) -> Stamp {
+        self.publisher().stamp_only()
+    }
+}
+
+fn derive<T: Stamping>(handle: &T, change: impl FnOnce(&mut Publisher)) -> T {
+    let mut publisher = handle.publisher().clone();
+    change(&mut publisher);
+    handle.with_publisher(publisher)
+}
+
+impl Stamping for Publisher {
+    fn publisher(&self) -> &Publisher {
+        self
+    }
+
+    fn with_publisher(&self, publisher: Publisher) -> Self {
+        publisher
+    }
+}

@@ -1,0 +1,139 @@
+//! The event log: a line of JSON for each event. `docs/wire-format.md` lists the fields.
+
+use std::fs::File;
+use std::io::{self, BufWriter, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use crate::{Event, EventId, Finding, FindingKind, Hook, NodeId, Notice, Stamp, Status, TraceParent};
+
+/// A [`Hook`] that writes the log which `antecede analyze` and `antecede view` read.
+///
+/// Clones write to the same log, so nodes can share one. It never holds a payload. Lines are
+/// buffered, and written whole; a failed write stops the log and costs no message.
+#[derive(Clone)]
+pub struct EventLog(Arc<Mutex<Writer>>);
+
+struct Writer {
+    out: BufWriter<Box<dyn Write + Send>>,
+    line: Vec<u8>,
+    error: Option<io::Error>,
+}
+
+impl EventLog {
+    /// Appends to a file, which is created if need be, so a restart keeps what came before.
+    ///
+    /// # Errors
+    /// If the file cannot be opened.
+    pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
+        File::options().create(true).append(true).open(path).map(Self::new)
+    }
+
+    /// Writes to anything else.
+    pub fn new(out: impl Write + Send + 'static) -> Self {
+        let out = BufWriter::with_capacity(64 * 1024, Box::new(out) as _);
+        Self(Arc::new(Mutex::new(Writer { out, line: Vec::new(), error: None })))
+    }
+
+    /// Writes out what is buffered, as dropping the last clone and its nodes also does.
+    ///
+    /// # Errors
+    /// The first error met, now or by an earlier line.
+    pub fn flush(&self) -> io::Result<()> {
+        let mut writer = self.0.lock();
+        match &writer.error {
+            Some(error) => Err(io::Error::new(error.kind(), error.to_string())),
+            None => writer.out.flush(),
+        }
+    }
+
+    fn write(&self, line: &impl Serialize) {
+        let writer = &mut *self.0.lock();
+        if writer.error.is_none() {
+            writer.line.clear();
+            let written =
+                serde_json::to_writer(&mut writer.line, line).map_err(io::Error::from).and_then(|()| {
+                    writer.line.push(b'\n');
+                    writer.out.write_all(&writer.line)
+                });
+            writer.error = written.err();
+        }
+    }
+}
+
+impl Hook for EventLog {
+    fn on_event(&self, event: &Event<'_>) {
+        self.write(&Line {
+            node: event.stamp.name(),
+            id: event.stamp.id().node,
+            counter: event.stamp.id().counter,
+            kind: event.kind,
+            label: event.label,
+            destination: event.destination,
+            key: event.key,
+            status: event.status.map(Status::as_str),
+            findings: event.findings.iter().map(FindingLine::from).collect(),
+            traceparent: event.trace,
+            stamp: event.stamp,
+            from: event.from,
+        });
+    }
+
+    fn on_notice(&self, notice: &Notice) {
+        // Without this, a reader would find conflicts with a message that nobody got.
+        if let Notice::Unsent { stamp } = notice {
+            self.write(&serde_json::json!({ "node": stamp.name(), "id": stamp.id().node, "kind": "unsent", "stamp": stamp }));
+        }
+    }
+}
+
+impl std::fmt::Debug for EventLog {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("EventLog").finish_non_exhaustive()
+    }
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    node: &'a str,
+    id: NodeId,
+    counter: u64,
+    kind: crate::EventKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    label: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    destination: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<&'a str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    findings: Vec<FindingLine<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    traceparent: Option<TraceParent>,
+    stamp: &'a Stamp,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    from: Option<&'a Stamp>,
+}
+
+#[derive(Serialize)]
+struct FindingLine<'a> {
+    kind: FindingKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    other: Option<EventId>,
+    #[serde(skip_serializing_if = "<[_]>::is_empty")]
+    missing: &'a [EventId],
+}
+
+impl<'a> From<&'a Finding> for FindingLine<'a> {
+    fn from(finding: &'a Finding) -> Self {
+        Self {
+            kind: finding.kind(),
+            other: finding.other().map(|other| other.stamp().id()),
+            missing: finding.missing(),
+        }
+    }
+}

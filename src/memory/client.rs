@@ -1,0 +1,187 @@
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, ready};
+
+use futures_core::Stream;
+use tokio::time::{Instant, Sleep};
+
+use super::broker::{Packet, Queue};
+use super::{Broker, HeaderMap};
+use crate::transport::{Arrival, Route, Source, Subscription, Taken};
+use crate::{Causality, Node, Publisher, Stamping};
+
+const SYSTEM: &str = "memory";
+
+/// A node's connection to a [`Broker`]. [`Stamping`] adds keys, a basis and scopes.
+#[derive(Clone, Debug)]
+pub struct Client {
+    broker: Broker,
+    publisher: Publisher,
+}
+
+impl Client {
+    pub(super) fn new(broker: &Broker, node: &Node) -> Self {
+        Self { broker: broker.clone(), publisher: Publisher::new(node, SYSTEM) }
+    }
+
+    /// Publishes a stamped message.
+    pub fn publish(&self, destination: &str, payload: impl Into<Vec<u8>>) {
+        self.publish_with_headers(destination, HeaderMap::new(), payload);
+    }
+
+    /// Publishes a stamped message with headers of the application's own.
+    pub fn publish_with_headers(&self, destination: &str, headers: HeaderMap, payload: impl Into<Vec<u8>>) {
+        let payload = payload.into();
+        self.publisher.send(
+            headers,
+            Route::new(destination).body_size(payload.len()),
+            |headers, publication| {
+                self.broker.publish_raw(destination, headers, payload);
+                publication.sent();
+            },
+        );
+    }
+
+    /// Subscribes to a destination, or with a final `*` to all that start alike.
+    pub fn subscribe(&self, pattern: &str) -> Subscriber {
+        self.open(pattern, None)
+    }
+
+    /// Subscribes as one of a group, whose members get the messages in turn.
+    pub fn queue_subscribe(&self, pattern: &str, group: &str) -> Subscriber {
+        self.open(pattern, Some(group.to_owned()))
+    }
+
+    fn open(&self, pattern: &str, group: Option<String>) -> Subscriber {
+        let mut queue = Queue::default();
+        (queue.pattern, queue.group) = (pattern.to_owned(), group);
+        Subscriber {
+            broker: self.broker.clone(),
+            subscription: Subscription::new(self.publisher.node(), SYSTEM),
+            queue: self.broker.0.lock().queues.insert(queue),
+            key_of: Box::new(|_, _| None),
+            timer: None,
+        }
+    }
+}
+
+impl Stamping for Client {
+    fn publisher(&self) -> &Publisher {
+        &self.publisher
+    }
+
+    fn with_publisher(&self, publisher: Publisher) -> Self {
+        Self { broker: self.broker.clone(), publisher }
+    }
+}
+
+/// A delivery, merged already.
+#[derive(Clone, Debug)]
+pub struct Message {
+    /// Where it was published.
+    pub destination: String,
+    /// Its headers, ours among them.
+    pub headers: HeaderMap,
+    /// Its payload.
+    pub payload: Vec<u8>,
+    causality: Causality,
+}
+
+impl Message {
+    /// Its status, stamp and findings.
+    pub fn causality(&self) -> &Causality {
+        &self.causality
+    }
+}
+
+impl AsRef<Causality> for Message {
+    fn as_ref(&self) -> &Causality {
+        &self.causality
+    }
+}
+
+type KeyFunction = Box<dyn Fn(&str, &[u8]) -> Option<String> + Send + Sync>;
+
+/// A stream of deliveries, which never ends. Dropping it unsubscribes.
+pub struct Subscriber {
+    broker: Broker,
+    subscription: Subscription,
+    queue: usize,
+    key_of: KeyFunction,
+    timer: Option<Pin<Box<Sleep>>>,
+}
+
+impl Subscriber {
+    /// Names the key, from destination and payload, of messages whose publisher named none.
+    #[must_use]
+    pub fn key_by(mut self, key_of: impl Fn(&str, &[u8]) -> Option<String> + Send + Sync + 'static) -> Self {
+        self.key_of = Box::new(key_of);
+        self
+    }
+
+    fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<(Arc<Packet>, Arrival)> {
+        let packet = ready!(self.poll_packet(cx));
+        let route = Route::new(&packet.destination).body_size(packet.payload.len());
+        let arrival = self
+            .subscription
+            .read(&packet.headers, route, || (self.key_of)(&packet.destination, &packet.payload));
+        Poll::Ready((packet, arrival))
+    }
+
+    fn poll_packet(&mut self, cx: &mut Context<'_>) -> Poll<Arc<Packet>> {
+        let mut exchange = self.broker.0.lock();
+        let queue = &mut exchange.queues[self.queue];
+        if let Some(first) = queue.packets.first_entry() {
+            let (due, _) = *first.key();
+            if due <= Instant::now() {
+                return Poll::Ready(first.remove());
+            }
+            let timer = self.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(due)));
+            timer.as_mut().reset(due);
+            if timer.as_mut().poll(cx).is_ready() {
+                return Poll::Ready(first.remove());
+            }
+        }
+        queue.waker = Some(cx.waker().clone());
+        Poll::Pending
+    }
+
+    fn deliver(&self, packet: Arc<Packet>, arrival: Arrival) -> Message {
+        let Packet { destination, headers, payload } = Arc::unwrap_or_clone(packet);
+        Message { destination, headers, payload, causality: self.subscription.hand_over(arrival) }
+    }
+}
+
+impl Stream for Subscriber {
+    type Item = Message;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Message>> {
+        self.poll_read(cx).map(|(packet, arrival)| Some(self.deliver(packet, arrival)))
+    }
+}
+
+impl Source for Subscriber {
+    type Raw = Arc<Packet>;
+    type Item = Message;
+
+    fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Self::Raw, Message>>> {
+        self.poll_read(cx).map(|(packet, arrival)| Some(Taken::Message(packet, arrival)))
+    }
+
+    fn hand_over(&mut self, packet: Self::Raw, arrival: Arrival) -> Option<Message> {
+        Some(self.deliver(packet, arrival))
+    }
+}
+
+impl Drop for Subscriber {
+    fn drop(&mut self) {
+        self.broker.0.lock().queues.remove(self.queue);
+    }
+}
+
+impl fmt::Debug for Subscriber {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Subscriber").field("subscription", &self.subscription).finish_non_exhaustive()
+    }
+}

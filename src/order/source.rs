@@ -1,0 +1,86 @@
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use slab::Slab;
+
+use crate::{Arrival, ConfigError};
+
+/// A consumer whose messages [`Ordered`](crate::Ordered) can hold back before they are merged.
+pub trait Source: Send {
+    /// A message as the client gave it.
+    type Raw: Send;
+    /// What the application gets.
+    type Item;
+
+    /// Called once, before any message is taken.
+    ///
+    /// # Errors
+    /// If holding messages could lose them under the client's settings.
+    fn prepare_to_hold(&mut self) -> Result<(), ConfigError> {
+        Ok(())
+    }
+
+    /// Takes the next message, [`read`](crate::transport::Subscription::read) but not handed over.
+    fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Self::Raw, Self::Item>>>;
+
+    /// [Hands a message over](crate::transport::Subscription::hand_over). `None` lets go of one
+    /// that the broker has taken back meanwhile and will deliver anew.
+    fn hand_over(&mut self, raw: Self::Raw, arrival: Arrival) -> Option<Self::Item>;
+
+    /// How often the broker must hear that a held message is still wanted.
+    fn keep_alive_interval(&self) -> Option<Duration> {
+        None
+    }
+
+    /// Tells it so, without waiting.
+    fn keep_alive(&self, raw: &Self::Raw) {
+        let _ = raw;
+    }
+}
+
+/// What a [`Source`] yields.
+#[derive(Debug)]
+pub enum Taken<Raw, Item> {
+    /// A message, which may have to wait.
+    Message(Raw, Arrival),
+    /// Anything else, such as an error, which goes to the application at once.
+    Other(Item),
+}
+
+/// A source with its types erased. It keeps the raw messages, so none is boxed.
+pub(super) trait Input<T>: Send {
+    fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<usize, T>>>;
+    fn hand_over(&mut self, slot: usize, arrival: Arrival) -> Option<T>;
+    fn keep_alive(&self, slot: usize);
+}
+
+pub(super) struct Mapped<S: Source, F> {
+    source: S,
+    map: F,
+    taken: Slab<S::Raw>,
+}
+
+impl<S: Source, F> Mapped<S, F> {
+    pub(super) fn new(source: S, map: F) -> Self {
+        Self { source, map, taken: Slab::new() }
+    }
+}
+
+impl<S: Source, F: FnMut(S::Item) -> T + Send, T> Input<T> for Mapped<S, F> {
+    fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<usize, T>>> {
+        self.source.poll_take(cx).map(|taken| {
+            Some(match taken? {
+                Taken::Message(raw, arrival) => Taken::Message(self.taken.insert(raw), arrival),
+                Taken::Other(item) => Taken::Other((self.map)(item)),
+            })
+        })
+    }
+
+    fn hand_over(&mut self, slot: usize, arrival: Arrival) -> Option<T> {
+        self.source.hand_over(self.taken.remove(slot), arrival).map(&mut self.map)
+    }
+
+    fn keep_alive(&self, slot: usize) {
+        self.source.keep_alive(&self.taken[slot]);
+    }
+}

@@ -1,0 +1,196 @@
+//! The spans of findings and notices, on a pipeline that keeps every one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use opentelemetry::trace::{
+    Link, Span as _, SpanBuilder, Status, TraceContextExt, TraceState, Tracer, TracerProvider,
+};
+use opentelemetry::{Context, KeyValue};
+use opentelemetry_sdk::Resource;
+use opentelemetry_sdk::error::OTelSdkResult;
+use opentelemetry_sdk::trace::{
+    Sampler, SdkTracer, SdkTracerProvider, SpanData, SpanExporter, TracerProviderBuilder,
+};
+use parking_lot::Mutex;
+
+use super::flood::{Admitted, Flood};
+use super::spans::span_context;
+use crate::{EventId, Finding, FindingKind, Node, Notice, Sighting, TraceParent, date};
+
+#[derive(Debug)]
+pub(super) struct FindingSpans {
+    provider: SdkTracerProvider,
+    tracer: SdkTracer,
+    flood: Arc<Mutex<Flood>>,
+    /// Why an export failed, if one has since the last flush.
+    loss: Arc<Mutex<Option<String>>>,
+}
+
+impl FindingSpans {
+    pub(super) fn new(exporter: impl SpanExporter + 'static, resource: Resource) -> Self {
+        let loss = Arc::default();
+        let exporter = Witnessed { exporter, loss: Arc::clone(&loss) };
+        Self::on(SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(exporter), loss)
+    }
+
+    #[cfg(feature = "otlp")]
+    pub(super) fn silent() -> Self {
+        Self::on(SdkTracerProvider::builder(), Arc::default())
+    }
+
+    fn on(provider: TracerProviderBuilder, loss: Arc<Mutex<Option<String>>>) -> Self {
+        let provider = provider.with_sampler(Sampler::AlwaysOn).build();
+        Self {
+            tracer: provider.tracer_with_scope(super::scope()),
+            provider,
+            flood: Arc::new(Mutex::new(Flood::new())),
+            loss,
+        }
+    }
+
+    /// Reads how many findings of a kind have had no span.
+    pub(super) fn left_out(&self) -> Arc<dyn Fn(FindingKind) -> u64 + Send + Sync> {
+        let flood = self.flood.clone();
+        Arc::new(move |kind| flood.lock().kinds[kind as usize].left_out)
+    }
+
+    /// The span joins the trace in which it was found, if that is kept; else it starts its own.
+    pub(super) fn finding(
+        &self,
+        node: &Node,
+        finding: &Finding,
+        within: Option<TraceParent>,
+        shows_keys: bool,
+    ) {
+        let Some(Admitted { count, left_out }) = self.flood.lock().admit(finding, node.now()) else {
+            return;
+        };
+        let kind = finding.kind();
+        let mut attributes = vec![
+            KeyValue::new("antecede.finding", kind.as_str()),
+            KeyValue::new("antecede.finding.id", finding.id()),
+            KeyValue::new("antecede.finding.count", count as i64),
+            KeyValue::new("antecede.finding.left_out", left_out as i64),
+            KeyValue::new("antecede.node", node.name().to_owned()),
+        ];
+        if let Some(key) = finding.key().filter(|_| shows_keys) {
+            attributes.push(KeyValue::new("antecede.key", key.to_owned()));
+        }
+        if !finding.missing().is_empty() {
+            let missing: Vec<_> = finding.missing().iter().map(EventId::to_string).collect();
+            attributes.push(KeyValue::new("antecede.missing", missing.join(", ")));
+        }
+        let mut links = Vec::new();
+        for (role, seen) in [("message", Some(finding.message())), ("other", finding.other())] {
+            if let Some(seen) = seen {
+                describe(&mut attributes, node, role, seen, shows_keys);
+                links.extend(
+                    seen.trace().map(|ids| Link::with_context(span_context(ids, true, TraceState::NONE))),
+                );
+            }
+        }
+
+        let sender = finding.message().stamp().name();
+        let name = match finding.other().map(|other| other.stamp().name()) {
+            Some(other) if kind == FindingKind::Late => format!("late: {sender} after {other}"),
+            // In one order, so that Jaeger lists one operation for the pair.
+            Some(other) => format!("{kind}: {} vs {}", sender.min(other), sender.max(other)),
+            None => format!("{kind}: from {sender}"),
+        };
+        let parent = match within.filter(TraceParent::is_sampled) {
+            Some(ids) => Context::new().with_remote_span_context(span_context(ids, false, TraceState::NONE)),
+            None => Context::new(),
+        };
+        let builder = SpanBuilder::from_name(name).with_attributes(attributes).with_links(links);
+        let mut span = self.tracer.build_with_context(builder, &parent);
+        if kind == FindingKind::Conflict {
+            span.set_status(Status::error("two messages on one key were written unaware of each other"));
+        }
+    }
+
+    pub(super) fn notice(&self, node: &Node, notice: &Notice) {
+        let name = match notice {
+            Notice::ClockSkew { .. } => "clock skew",
+            Notice::FloorInWindow { .. } => "floor in window",
+            Notice::PartialScope { .. } => "partial scope",
+            Notice::Unsent { .. } => return, // the publish span shows it
+        };
+        if self.flood.lock().notices.take(date::now()) {
+            self.emit(
+                name.to_owned(),
+                [
+                    KeyValue::new("antecede.notice", name),
+                    KeyValue::new("antecede.notice.text", notice.to_string()),
+                    KeyValue::new("antecede.node", node.name().to_owned()),
+                ],
+            );
+        }
+    }
+
+    /// Also reports the findings left out since each kind's last span.
+    pub(super) fn flush(&self) -> Result<(), String> {
+        for &kind in FindingKind::ALL {
+            let left_out = std::mem::take(&mut self.flood.lock().kinds[kind as usize].unreported);
+            if left_out > 0 {
+                self.emit(
+                    format!("left out: {kind}"),
+                    [KeyValue::new("antecede.finding.left_out", left_out as i64)],
+                );
+            }
+        }
+        let flushed = self.provider.force_flush().map_err(|error| error.to_string());
+        self.loss.lock().take().map_or(flushed, Err)
+    }
+
+    fn emit(&self, name: String, attributes: impl IntoIterator<Item = KeyValue>) {
+        self.tracer
+            .build_with_context(SpanBuilder::from_name(name).with_attributes(attributes), &Context::new());
+    }
+}
+
+fn describe(attributes: &mut Vec<KeyValue>, node: &Node, role: &str, seen: &Sighting, shows_keys: bool) {
+    let stamp = seen.stamp();
+    let fields = [
+        ("sender", Some(stamp.name().to_owned())),
+        ("id", Some(stamp.id().to_string())),
+        ("destination", Some(seen.destination().to_owned())),
+        ("clock", Some(node.describe(stamp.clock()))),
+        ("basis", stamp.basis().map(|basis| node.describe(basis))),
+        ("trace_id", seen.trace().map(|ids| ids.trace_id())),
+        ("stamp", (shows_keys || stamp.key().is_none()).then(|| stamp.to_header())),
+    ];
+    for (field, value) in fields {
+        attributes.extend(value.map(|value| KeyValue::new(format!("antecede.{role}.{field}"), value)));
+    }
+}
+
+/// Remembers a failed export, which the batch processor would only log.
+#[derive(Debug)]
+struct Witnessed<E> {
+    exporter: E,
+    loss: Arc<Mutex<Option<String>>>,
+}
+
+impl<E: SpanExporter> SpanExporter for Witnessed<E> {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        let count = batch.len();
+        let result = self.exporter.export(batch).await;
+        if result.is_err() {
+            *self.loss.lock() = Some(format!("the collector did not take {count} finding span(s)"));
+        }
+        result
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        self.exporter.shutdown_with_timeout(timeout)
+    }
+
+    fn force_flush(&self) -> OTelSdkResult {
+        self.exporter.force_flush()
+    }
+
+    fn set_resource(&mut self, resource: &Resource) {
+        self.exporter.set_resource(resource);
+    }
+}
