@@ -44,6 +44,7 @@
 mod clock;
 mod date;
 mod detect;
+mod forward;
 mod id;
 mod intercept;
 mod label;

@@ -47,6 +47,19 @@ pub enum Taken<Raw, Item> {
     Other(Item),
 }
 
+impl<Raw, T, E> Taken<Raw, Result<T, E>> {
+    /// For a client whose stream yields results: a message is `read`, and an error passes.
+    pub fn from_result(next: Result<Raw, E>, read: impl FnOnce(&Raw) -> Arrival) -> Self {
+        match next {
+            Ok(raw) => {
+                let arrival = read(&raw);
+                Self::Message(raw, arrival)
+            }
+            Err(error) => Self::Other(Err(error)),
+        }
+    }
+}
+
 /// A source with its types erased. It keeps the raw messages, so none is boxed.
 pub(super) trait Input<T>: Send {
     fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<usize, T>>>;

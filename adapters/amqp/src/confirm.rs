@@ -1,0 +1,26 @@
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use antecede::transport::Publication;
+use futures_util::FutureExt;
+use lapin::{Confirmation, Result};
+
+/// A [`lapin::PublisherConfirm`] that also tells the node when a message was refused or returned.
+#[derive(Debug)]
+pub struct PublisherConfirm {
+    pub(crate) raw: lapin::PublisherConfirm,
+    pub(crate) publication: Option<Publication>,
+}
+
+impl Future for PublisherConfirm {
+    type Output = Result<Confirmation>;
+
+    fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
+        let result = ready!(self.raw.poll_unpin(cx));
+        if let Some(publication) = self.publication.take() {
+            // After an error, such as a lost connection, the broker may well have the message.
+            publication.settle(!matches!(result, Ok(Confirmation::Nack(_) | Confirmation::Ack(Some(_)))));
+        }
+        Poll::Ready(result)
+    }
+}

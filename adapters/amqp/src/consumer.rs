@@ -1,0 +1,112 @@
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use antecede::ConfigError;
+use antecede::transport::{Arrival, Source, Taken};
+use futures_util::future::BoxFuture;
+use futures_util::{Stream, StreamExt};
+use lapin::Result;
+use lapin::types::ShortString;
+
+use crate::message::{Delivery, DeliveryResult};
+use crate::receiver::Receiver;
+
+/// A [`lapin::Consumer`] that merges each delivery as it yields it. Cancel safe.
+#[derive(Clone, Debug)]
+pub struct Consumer {
+    pub(crate) raw: lapin::Consumer,
+    pub(crate) receiver: Receiver,
+}
+
+impl Consumer {
+    /// Names the key of messages whose publisher named none.
+    #[must_use]
+    pub fn key_by(
+        mut self,
+        key_of: impl Fn(&lapin::message::Delivery) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.receiver.key_of = Some(Arc::new(key_of));
+        self
+    }
+
+    /// As [`lapin::Consumer::set_delegate`]. Deliveries are merged in order, each just before the
+    /// delegate is called; the futures that it returns run concurrently, as ever.
+    pub fn set_delegate<D: ConsumerDelegate + 'static>(&self, delegate: D) {
+        self.raw.set_delegate(Merging { receiver: self.receiver.clone(), delegate });
+    }
+
+    antecede::__forward! { "lapin::Consumer" at [raw];
+        fn tag(&self) -> ShortString;
+        fn queue(&self) -> ShortString;
+    }
+}
+
+impl Stream for Consumer {
+    type Item = Result<Delivery>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.raw.poll_next_unpin(cx).map_ok(|raw| self.receiver.deliver(raw))
+    }
+}
+
+impl Source for Consumer {
+    type Raw = lapin::message::Delivery;
+    type Item = Result<Delivery>;
+
+    fn prepare_to_hold(&mut self) -> std::result::Result<(), ConfigError> {
+        if self.receiver.no_ack {
+            return Err(ConfigError::new(
+                "this AMQP consumer cannot be ordered: a crash would lose held messages; set `no_ack` to false",
+            ));
+        }
+        self.receiver.ledger.open();
+        Ok(())
+    }
+
+    fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Self::Raw, Self::Item>>> {
+        self.raw
+            .poll_next_unpin(cx)
+            .map(|next| Some(Taken::from_result(next?, |raw| self.receiver.read(raw))))
+    }
+
+    fn hand_over(&mut self, raw: Self::Raw, arrival: Arrival) -> Option<Self::Item> {
+        // When a channel is lost, the broker requeues all that it had delivered there.
+        (!raw.acker.poisoned()).then(|| Ok(self.receiver.hand_over(raw, arrival)))
+    }
+}
+
+/// As [`lapin::ConsumerDelegate`], for merged deliveries. Closures that return a future are one.
+pub trait ConsumerDelegate: Send + Sync {
+    /// Called for each delivery, error or cancellation.
+    fn on_new_delivery(&self, delivery: DeliveryResult) -> BoxFuture<'static, ()>;
+
+    /// Called when the broker has taken back the messages that were prefetched.
+    fn drop_prefetched_messages(&self) -> BoxFuture<'static, ()> {
+        Box::pin(async {})
+    }
+}
+
+impl<F: Future<Output = ()> + Send + 'static, H: Fn(DeliveryResult) -> F + Send + Sync + 'static>
+    ConsumerDelegate for H
+{
+    fn on_new_delivery(&self, delivery: DeliveryResult) -> BoxFuture<'static, ()> {
+        Box::pin(self(delivery))
+    }
+}
+
+struct Merging<D> {
+    receiver: Receiver,
+    delegate: D,
+}
+
+impl<D: ConsumerDelegate> lapin::ConsumerDelegate for Merging<D> {
+    // lapin makes this call in the order of delivery, and only then spawns the future.
+    fn on_new_delivery(&self, delivery: lapin::message::DeliveryResult) -> BoxFuture<'static, ()> {
+        self.delegate.on_new_delivery(delivery.map(|raw| Some(self.receiver.deliver(raw?))))
+    }
+
+    fn drop_prefetched_messages(&self) -> BoxFuture<'static, ()> {
+        self.delegate.drop_prefetched_messages()
+    }
+}

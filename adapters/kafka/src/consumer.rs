@@ -1,0 +1,179 @@
+//! What both consumers share: the one way in, and rdkafka's `Consumer` trait.
+
+use std::fmt;
+use std::sync::OnceLock;
+
+use antecede::Node;
+use antecede::transport::{Arrival, Route, Subscription};
+use parking_lot::{Mutex, MutexGuard};
+use rdkafka::consumer::{CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata, RebalanceProtocol};
+use rdkafka::error::KafkaResult;
+use rdkafka::groups::GroupList;
+use rdkafka::message::{self as raw, Message};
+use rdkafka::metadata::Metadata;
+use rdkafka::util::Timeout;
+use rdkafka::{Offset, TopicPartitionList};
+
+use crate::ffi::Incoming;
+use crate::offsets::{Offsets, Partition};
+use crate::{BorrowedMessage, Client, Role, SYSTEM, Wrapped};
+
+type KeyFunction = dyn Fn(&raw::BorrowedMessage<'_>) -> Option<String> + Send + Sync;
+
+/// What wrapping adds to a consumer.
+pub struct Receiver {
+    subscription: Subscription,
+    key_of: Option<Box<KeyFunction>>,
+    /// Kept only once the consumer is ordered.
+    pub(crate) offsets: OnceLock<Mutex<Offsets>>,
+}
+
+impl Role for Receiver {
+    fn new(node: &Node) -> Self {
+        Self { subscription: Subscription::new(node, SYSTEM), key_of: None, offsets: OnceLock::new() }
+    }
+}
+
+impl Receiver {
+    pub(crate) fn read(&self, raw: &raw::BorrowedMessage<'_>) -> Arrival {
+        let route = Route::new(raw.topic()).record_key(raw.key()).position(raw.partition(), raw.offset());
+        self.subscription
+            .read(&Incoming(raw.headers()), route.body_size(raw.payload_len()), || self.key_of.as_ref()?(raw))
+    }
+
+    pub(crate) fn hand_over<'a>(
+        &self,
+        raw: raw::BorrowedMessage<'a>,
+        arrival: Arrival,
+    ) -> BorrowedMessage<'a> {
+        BorrowedMessage { raw, causality: self.subscription.hand_over(arrival) }
+    }
+
+    pub(crate) fn deliver<'a>(
+        &self,
+        raw: KafkaResult<raw::BorrowedMessage<'a>>,
+    ) -> KafkaResult<BorrowedMessage<'a>> {
+        let raw = raw?;
+        let arrival = self.read(&raw);
+        Ok(self.hand_over(raw, arrival))
+    }
+
+    pub(crate) fn offsets(&self) -> Option<MutexGuard<'_, Offsets>> {
+        self.offsets.get().map(Mutex::lock)
+    }
+
+    /// On an ordered consumer, a copy of the list with each position passed through `limit`.
+    fn limited(
+        &self,
+        list: &TopicPartitionList,
+        limit: fn(&mut Partition, i64) -> i64,
+    ) -> KafkaResult<Option<TopicPartitionList>> {
+        let Some(mut offsets) = self.offsets() else { return Ok(None) };
+        let list = list.clone();
+        for mut element in list.elements() {
+            if let Offset::Offset(position) = element.offset() {
+                let position = limit(offsets.partition(element.topic(), element.partition()), position);
+                element.set_offset(Offset::Offset(position))?;
+            }
+        }
+        Ok(Some(list))
+    }
+}
+
+impl fmt::Debug for Receiver {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.subscription.fmt(f)
+    }
+}
+
+impl<T: Client<Role = Receiver>> Wrapped<T> {
+    /// Names the key of messages whose publisher named none. The record key is one only if
+    /// returned here: replicas of one service write it concurrently by design.
+    #[must_use]
+    pub fn key_by(
+        mut self,
+        key_of: impl Fn(&raw::BorrowedMessage<'_>) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.role.key_of = Some(Box::new(key_of));
+        self
+    }
+}
+
+fn after(topic: &str, partition: i32, offset: i64) -> KafkaResult<TopicPartitionList> {
+    let mut list = TopicPartitionList::with_capacity(1);
+    list.add_partition_offset(topic, partition, Offset::Offset(offset + 1))?;
+    Ok(list)
+}
+
+macro_rules! forward {
+    ($(fn $name:ident$(<$timeout:ident>)?($($arg:ident: $type:ty),*) $(-> $output:ty)?;)*) => {$(
+        fn $name$(<$timeout: Into<Timeout>>)?(&self, $($arg: $type),*) $(-> $output)? {
+            self.raw.$name($($arg),*)
+        }
+    )*};
+}
+
+/// Once the consumer is ordered, no position that is stored, committed or reported passes a held
+/// message.
+impl<T: Client<Role = Receiver> + Consumer<C>, C: ConsumerContext> Consumer<C> for Wrapped<T> {
+    fn commit(&self, list: &TopicPartitionList, mode: CommitMode) -> KafkaResult<()> {
+        self.raw.commit(self.role.limited(list, Partition::commit)?.as_ref().unwrap_or(list), mode)
+    }
+
+    fn commit_message(&self, message: &raw::BorrowedMessage<'_>, mode: CommitMode) -> KafkaResult<()> {
+        match self.role.offsets.get() {
+            Some(_) => self.commit(&after(message.topic(), message.partition(), message.offset())?, mode),
+            None => self.raw.commit_message(message, mode),
+        }
+    }
+
+    fn store_offsets(&self, list: &TopicPartitionList) -> KafkaResult<()> {
+        self.raw.store_offsets(self.role.limited(list, Partition::commit)?.as_ref().unwrap_or(list))
+    }
+
+    fn store_offset(&self, topic: &str, partition: i32, offset: i64) -> KafkaResult<()> {
+        match self.role.offsets.get() {
+            Some(_) => self.store_offsets(&after(topic, partition, offset)?),
+            None => self.raw.store_offset(topic, partition, offset),
+        }
+    }
+
+    fn store_offset_from_message(&self, message: &raw::BorrowedMessage<'_>) -> KafkaResult<()> {
+        match self.role.offsets.get() {
+            Some(_) => self.store_offset(message.topic(), message.partition(), message.offset()),
+            None => self.raw.store_offset_from_message(message),
+        }
+    }
+
+    fn position(&self) -> KafkaResult<TopicPartitionList> {
+        let list = self.raw.position()?;
+        Ok(self.role.limited(&list, |partition, position| partition.behind_held(position))?.unwrap_or(list))
+    }
+
+    forward! {
+        fn client() -> &rdkafka::client::Client<C>;
+        fn group_metadata() -> Option<ConsumerGroupMetadata>;
+        fn subscribe(topics: &[&str]) -> KafkaResult<()>;
+        fn unsubscribe();
+        fn assign(assignment: &TopicPartitionList) -> KafkaResult<()>;
+        fn unassign() -> KafkaResult<()>;
+        fn incremental_assign(assignment: &TopicPartitionList) -> KafkaResult<()>;
+        fn incremental_unassign(assignment: &TopicPartitionList) -> KafkaResult<()>;
+        fn seek<W>(topic: &str, partition: i32, offset: Offset, timeout: W) -> KafkaResult<()>;
+        fn seek_partitions<W>(list: TopicPartitionList, timeout: W) -> KafkaResult<TopicPartitionList>;
+        fn commit_consumer_state(mode: CommitMode) -> KafkaResult<()>;
+        fn subscription() -> KafkaResult<TopicPartitionList>;
+        fn assignment() -> KafkaResult<TopicPartitionList>;
+        fn assignment_lost() -> bool;
+        fn committed<W>(timeout: W) -> KafkaResult<TopicPartitionList>;
+        fn committed_offsets<W>(list: TopicPartitionList, timeout: W) -> KafkaResult<TopicPartitionList>;
+        fn offsets_for_timestamp<W>(timestamp: i64, timeout: W) -> KafkaResult<TopicPartitionList>;
+        fn offsets_for_times<W>(timestamps: TopicPartitionList, timeout: W) -> KafkaResult<TopicPartitionList>;
+        fn fetch_metadata<W>(topic: Option<&str>, timeout: W) -> KafkaResult<Metadata>;
+        fn fetch_watermarks<W>(topic: &str, partition: i32, timeout: W) -> KafkaResult<(i64, i64)>;
+        fn fetch_group_list<W>(group: Option<&str>, timeout: W) -> KafkaResult<GroupList>;
+        fn pause(partitions: &TopicPartitionList) -> KafkaResult<()>;
+        fn resume(partitions: &TopicPartitionList) -> KafkaResult<()>;
+        fn rebalance_protocol() -> RebalanceProtocol;
+    }
+}

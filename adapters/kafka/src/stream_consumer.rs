@@ -1,0 +1,136 @@
+use std::fmt;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use antecede::ConfigError;
+use antecede::transport::{Arrival, Source, Taken};
+use futures_util::{Stream, StreamExt};
+use parking_lot::Mutex;
+use rdkafka::Message;
+use rdkafka::consumer::{Consumer, ConsumerContext, DefaultConsumerContext, stream_consumer as raw};
+use rdkafka::error::KafkaResult;
+use rdkafka::util::DefaultRuntime;
+
+use crate::consumer::Receiver;
+use crate::{BorrowedMessage, Client, Wrapped, ffi};
+
+/// A wrapped [`rdkafka::consumer::StreamConsumer`].
+pub type StreamConsumer<C = DefaultConsumerContext, R = DefaultRuntime> = Wrapped<raw::StreamConsumer<C, R>>;
+
+impl<C: ConsumerContext, R> Client for raw::StreamConsumer<C, R> {
+    type Role = Receiver;
+}
+
+impl<C: ConsumerContext + 'static, R> StreamConsumer<C, R> {
+    /// As [`rdkafka::consumer::StreamConsumer::recv`], merged. Cancel safe.
+    pub async fn recv(&self) -> KafkaResult<BorrowedMessage<'_>> {
+        self.role.deliver(self.raw.recv().await)
+    }
+
+    /// As [`rdkafka::consumer::StreamConsumer::stream`]. It is also a source for
+    /// [`Ordered`](antecede::Ordered).
+    pub fn stream(&self) -> MessageStream<'_, C, R> {
+        MessageStream { raw: self.raw.stream(), consumer: self }
+    }
+
+    /// As [`rdkafka::consumer::StreamConsumer::split_partition_queue`].
+    pub fn split_partition_queue(
+        self: &Arc<Self>,
+        topic: &str,
+        partition: i32,
+    ) -> Option<StreamPartitionQueue<C, R>> {
+        Some(StreamPartitionQueue {
+            raw: self.raw.split_partition_queue(topic, partition)?,
+            consumer: self.clone(),
+        })
+    }
+}
+
+/// Wraps [`rdkafka::consumer::stream_consumer::StreamPartitionQueue`].
+pub struct StreamPartitionQueue<C: ConsumerContext, R = DefaultRuntime> {
+    raw: raw::StreamPartitionQueue<C, R>,
+    consumer: Arc<StreamConsumer<C, R>>,
+}
+
+impl<C: ConsumerContext, R> StreamPartitionQueue<C, R> {
+    /// The partition's next message, merged. Cancel safe.
+    pub async fn recv(&self) -> KafkaResult<BorrowedMessage<'_>> {
+        self.consumer.role.deliver(self.raw.recv().await)
+    }
+
+    /// The partition's messages.
+    pub fn stream(&self) -> MessageStream<'_, C, R> {
+        MessageStream { raw: self.raw.stream(), consumer: &self.consumer }
+    }
+}
+
+impl<C: ConsumerContext, R> fmt::Debug for StreamPartitionQueue<C, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StreamPartitionQueue").finish_non_exhaustive()
+    }
+}
+
+/// An [`rdkafka::consumer::MessageStream`] that merges each message as it yields it.
+pub struct MessageStream<'a, C: ConsumerContext, R = DefaultRuntime> {
+    raw: raw::MessageStream<'a, C>,
+    consumer: &'a StreamConsumer<C, R>,
+}
+
+impl<'a, C: ConsumerContext, R> Stream for MessageStream<'a, C, R> {
+    type Item = KafkaResult<BorrowedMessage<'a>>;
+
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.raw.poll_next_unpin(cx).map(|raw| Some(self.consumer.role.deliver(raw?)))
+    }
+}
+
+impl<'a, C: ConsumerContext, R: Send + Sync> Source for MessageStream<'a, C, R> {
+    /// With the epoch of its partition.
+    type Raw = (rdkafka::message::BorrowedMessage<'a>, u64);
+    type Item = KafkaResult<BorrowedMessage<'a>>;
+
+    fn prepare_to_hold(&mut self) -> Result<(), ConfigError> {
+        if !ffi::is_off(self.consumer.client(), "enable.auto.offset.store") {
+            return Err(ConfigError::new(
+                "this Kafka consumer cannot be ordered: it would commit the offsets of held messages; set \
+                 `enable.auto.offset.store` to false, and call `store_offset_from_message` after each message",
+            ));
+        }
+        self.consumer.role.offsets.get_or_init(Mutex::default);
+        Ok(())
+    }
+
+    fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Self::Raw, Self::Item>>> {
+        let receiver = &self.consumer.role;
+        let taken = self.raw.poll_next_unpin(cx).map_ok(|raw| {
+            let epoch = receiver
+                .offsets()
+                .map_or(0, |mut all| all.partition(raw.topic(), raw.partition()).take(raw.offset()));
+            (raw, epoch)
+        });
+        taken.map(|next| Some(Taken::from_result(next?, |(raw, _)| receiver.read(raw))))
+    }
+
+    fn hand_over(&mut self, (raw, epoch): Self::Raw, arrival: Arrival) -> Option<Self::Item> {
+        // Rebalance callbacks are fixed when a consumer is made, so the assignment is asked.
+        let is_lost = |assigned: rdkafka::TopicPartitionList| {
+            assigned.find_partition(raw.topic(), raw.partition()).is_none()
+        };
+        let is_revoked = arrival.was_held() && self.consumer.assignment().is_ok_and(is_lost);
+        if let Some(mut offsets) = self.consumer.role.offsets() {
+            let partition = offsets.partition(raw.topic(), raw.partition());
+            if is_revoked {
+                partition.revoke();
+            }
+            partition.hand_over(raw.offset(), epoch).then_some(())?;
+        }
+        Some(Ok(self.consumer.role.hand_over(raw, arrival)))
+    }
+}
+
+impl<C: ConsumerContext, R> fmt::Debug for MessageStream<'_, C, R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MessageStream").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,50 @@
+use antecede::Causality;
+use async_nats::{HeaderMap, StatusCode, Subject};
+use bytes::Bytes;
+
+/// An [`async_nats::Message`] that is merged already. It has the same fields, which can be moved
+/// out as before.
+#[derive(Clone, Debug)]
+pub struct Message {
+    /// The subject that it was published to.
+    pub subject: Subject,
+    /// The subject to reply to.
+    pub reply: Option<Subject>,
+    /// The payload.
+    pub payload: Bytes,
+    /// The headers, ours among them.
+    pub headers: Option<HeaderMap>,
+    /// The status, on messages from the server.
+    pub status: Option<StatusCode>,
+    /// The status's description.
+    pub description: Option<String>,
+    /// The length on the wire.
+    pub length: usize,
+    causality: Causality,
+}
+
+impl Message {
+    #[inline]
+    pub(crate) fn new(raw: async_nats::Message, causality: Causality) -> Self {
+        let async_nats::Message { subject, reply, payload, headers, status, description, length } = raw;
+        Self { subject, reply, payload, headers, status, description, length, causality }
+    }
+
+    /// Its status, stamp and findings.
+    #[inline]
+    pub fn causality(&self) -> &Causality {
+        &self.causality
+    }
+
+    /// The client's own message, for code that names that type.
+    pub fn into_parts(self) -> (async_nats::Message, Causality) {
+        let Self { subject, reply, payload, headers, status, description, length, causality } = self;
+        (async_nats::Message { subject, reply, payload, headers, status, description, length }, causality)
+    }
+}
+
+impl AsRef<Causality> for Message {
+    fn as_ref(&self) -> &Causality {
+        &self.causality
+    }
+}

@@ -1,0 +1,61 @@
+use std::pin::Pin;
+use std::task::{Context, Poll};
+
+use antecede::transport::{Arrival, Source, Taken};
+use async_nats::UnsubscribeError;
+use futures_util::{Stream, StreamExt};
+
+use crate::Message;
+use crate::receiver::Receiver;
+
+/// An [`async_nats::Subscriber`] that merges each message as it yields it. Cancel safe.
+#[derive(Debug)]
+pub struct Subscriber {
+    pub(crate) raw: async_nats::Subscriber,
+    pub(crate) receiver: Receiver,
+}
+
+impl Subscriber {
+    /// Names the key of messages whose publisher named none.
+    #[must_use]
+    pub fn key_by(
+        mut self,
+        key_of: impl Fn(&async_nats::Message) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
+        self.receiver.key_by(key_of);
+        self
+    }
+
+    antecede::__forward! { "async_nats::Subscriber" at [raw];
+        async fn unsubscribe(&mut self) -> Result<(), UnsubscribeError>;
+        async fn unsubscribe_after(&mut self, unsub_after: u64) -> Result<(), UnsubscribeError>;
+        async fn drain(&mut self) -> Result<(), UnsubscribeError>;
+    }
+}
+
+impl Stream for Subscriber {
+    type Item = Message;
+
+    #[inline]
+    fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Message>> {
+        self.raw.poll_next_unpin(cx).map(|raw| Some(self.receiver.deliver(raw?)))
+    }
+}
+
+impl Source for Subscriber {
+    type Raw = async_nats::Message;
+    type Item = Message;
+
+    #[inline]
+    fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Self::Raw, Message>>> {
+        self.raw.poll_next_unpin(cx).map(|raw| {
+            let arrival = self.receiver.read(raw.as_ref()?);
+            Some(Taken::Message(raw?, arrival))
+        })
+    }
+
+    #[inline]
+    fn hand_over(&mut self, raw: Self::Raw, arrival: Arrival) -> Option<Message> {
+        Some(self.receiver.hand_over(raw, arrival))
+    }
+}
