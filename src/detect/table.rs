@@ -65,7 +65,11 @@ impl Slot {
     #[inline]
     fn weight(&self) -> usize {
         const MAP_OVERHEAD: usize = 96;
+        // Mostly the latest head is also the latest delivery, and is then in memory once.
+        let latest = self.heads.iter().next_back().zip(self.delivered.iter().next_back());
+        let shared = latest.filter(|(head, delivery)| std::ptr::eq(head.receipt(), delivery.receipt()));
         size_of::<Self>() + MAP_OVERHEAD + self.heads.weight() + self.delivered.weight()
+            - shared.map_or(0, |(head, _)| head.weight())
     }
 }
 

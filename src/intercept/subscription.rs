@@ -39,8 +39,9 @@ impl Arrival {
         self.held.is_some()
     }
 
+    /// The message's stamp, if it has one that reads.
     #[inline]
-    pub(crate) fn stamp(&self) -> Option<&Stamp> {
+    pub fn stamp(&self) -> Option<&Stamp> {
         (self.status == Status::Stamped).then(|| self.seen.stamp())
     }
 }
@@ -128,7 +129,7 @@ impl Subscription {
             }
             state.count(&verdict);
         }
-        state.step(arrival.stamp(), now);
+        let event = state.step(arrival.stamp(), now);
         state.stats.traffic[self.traffic].consumed += 1;
         match arrival.status {
             Status::Stamped => state.stats.stamped += 1,
@@ -149,7 +150,7 @@ impl Subscription {
                 ..Event::new(EventKind::Deliver, own)
             });
         }
-        let span = node.0.tracing.process(node, self.system, &mut arrival);
+        let span = node.0.tracing.process(node, self.system, event, &mut arrival);
         for finding in &verdict.findings {
             node.report_finding(finding, span.trace_parent());
         }

@@ -8,7 +8,7 @@ use crate::date::{self, Date};
 use crate::detect::{Detector, Verdict};
 use crate::order::{MAX_SCOPES, Scopes};
 use crate::stamp::Contents;
-use crate::{NodeId, Notice, Stamp, StampError, Stats, wire};
+use crate::{EventId, NodeId, Notice, Stamp, StampError, Stats, wire};
 
 /// The fewest and the usual header bytes that an entry takes.
 const LEAST_ENTRY_BYTES: usize = 12;
@@ -71,7 +71,7 @@ impl State {
 
     /// Records an event, after merging `cause` if it is a delivery.
     #[inline]
-    pub(crate) fn step(&mut self, cause: Option<&Stamp>, now: Date) {
+    pub(crate) fn step(&mut self, cause: Option<&Stamp>, now: Date) -> EventId {
         let sweep = now.abs_diff(self.swept) > self.settings.horizon / SWEEPS_PER_HORIZON;
         if sweep {
             self.activity.sample(&self.clock, self.last_event);
@@ -88,6 +88,7 @@ impl State {
         if sweep {
             self.sweep(now);
         }
+        self.own.id()
     }
 
     /// Refuses a stamp that no honest peer could have written.

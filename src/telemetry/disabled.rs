@@ -31,7 +31,13 @@ impl Tracing {
         Incoming
     }
 
-    pub(crate) fn process(&self, _: &Node, _: &'static str, _: &mut Arrival) -> ProcessSpan {
+    pub(crate) fn process(
+        &self,
+        _: &Node,
+        _: &'static str,
+        _: crate::EventId,
+        _: &mut Arrival,
+    ) -> ProcessSpan {
         ProcessSpan
     }
 

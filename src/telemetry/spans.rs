@@ -12,7 +12,7 @@ use opentelemetry_sdk::trace::Span;
 
 use super::{Pipelines, Tracing};
 use crate::intercept::{TRACEPARENT, TRACESTATE};
-use crate::{Arrival, Headers, HeadersMut, Node, Route, Stamp, Status, TraceParent};
+use crate::{Arrival, EventId, Headers, HeadersMut, Node, Route, Stamp, Status, TraceParent};
 
 /// After this many messages in a row, a conversation goes on in a new trace, linked to the old.
 const MAX_DEPTH: u8 = 100;
@@ -157,7 +157,13 @@ impl Tracing {
     /// Starts a process span as a child of the publish span, whatever span is current: a parent
     /// is what Jaeger's service graph follows, and nothing then leaks between messages.
     #[inline]
-    pub(crate) fn process(&self, node: &Node, system: &'static str, arrival: &mut Arrival) -> ProcessSpan {
+    pub(crate) fn process(
+        &self,
+        node: &Node,
+        system: &'static str,
+        event: EventId,
+        arrival: &mut Arrival,
+    ) -> ProcessSpan {
         let Some(pipelines) = self.pipelines() else {
             return ProcessSpan::default();
         };
@@ -180,7 +186,7 @@ impl Tracing {
             route.position = arrival.partition.zip(arrival.seen.receipt().offset);
             pipelines.describe(&mut span, node, system, "process", &route, arrival.stamp());
             pipelines.describe_key(&mut span, arrival.stamp().and(arrival.seen.key()));
-            span.set_attribute(KeyValue::new("antecede.node.id", node.id().to_string()));
+            span.set_attribute(KeyValue::new("antecede.event", event.to_string()));
             if arrival.status != Status::Stamped {
                 span.set_attribute(KeyValue::new("antecede.status", arrival.status.as_str()));
             }
