@@ -1,0 +1,175 @@
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use antecede::{FindingKind, NodeId};
+use anyhow::{Context, Result};
+use clap::Args;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use serde::Serialize;
+
+use crate::capture::{Capture, Dot, Found, Sources, shiviz};
+use crate::outputs::{json_line, plain};
+
+/// Findings listed of each kind; the counts are always whole.
+const LISTED_AS_TEXT: usize = 10;
+const LISTED_AS_JSON: usize = 10_000;
+
+#[derive(Args)]
+pub(crate) struct Options {
+    #[command(flatten)]
+    sources: Sources,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Exit with 1 if there is a finding of one of these kinds
+    #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true, value_parser = kinds())]
+    fail_on: Vec<FindingKind>,
+    /// Also write the events as a log that ShiViz accepts
+    #[arg(long, value_name = "FILE")]
+    shiviz: Option<PathBuf>,
+}
+
+fn kinds() -> impl TypedValueParser<Value = FindingKind> {
+    PossibleValuesParser::new(FindingKind::ALL.iter().map(|kind| kind.as_str()))
+        .try_map(|name| serde_json::from_value(name.to_lowercase().into()))
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    events: usize,
+    nodes: usize,
+    concurrent_pairs: u64,
+    /// If false, `concurrent_pairs` is an upper bound.
+    exact: bool,
+    finding_counts: BTreeMap<FindingKind, usize>,
+    findings: Vec<Listed<'a>>,
+}
+
+#[derive(Serialize)]
+struct Listed<'a> {
+    kind: FindingKind,
+    key: Option<&'a str>,
+    message: Named<'a>,
+    other: Option<Named<'a>>,
+    delivery: Option<Named<'a>>,
+}
+
+#[derive(Serialize)]
+struct Named<'a> {
+    node: String,
+    id: Option<NodeId>,
+    counter: u64,
+    destination: Option<&'a str>,
+    trace_id: Option<String>,
+}
+
+pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<ExitCode> {
+    let capture = options.sources.read()?;
+    if let Some(path) = &options.shiviz {
+        let written = File::create(path)
+            .map_err(Into::into)
+            .and_then(|file| shiviz::export(&capture, &mut BufWriter::new(file)));
+        written.with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    let report = Report::of(&capture, if options.json { LISTED_AS_JSON } else { LISTED_AS_TEXT })?;
+    let code = u8::from(options.fail_on.iter().any(|kind| report.finding_counts[kind] > 0));
+    let printed = if options.json { json_line(out, &report) } else { report.print(out) };
+    // A gate must fail even if nobody reads the report.
+    match printed.and_then(|()| out.flush()) {
+        Err(error) if code == 0 => Err(error.into()),
+        _ => Ok(code.into()),
+    }
+}
+
+impl<'a> Report<'a> {
+    fn of(capture: &'a Capture, listed: usize) -> Result<Self> {
+        let of_kind = |kind| capture.findings.iter().filter(move |found| found.kind == kind);
+        let has_record =
+            |lane: &&crate::capture::Lane| lane.events.iter().any(|&event| capture.events[event].is_recorded);
+        Ok(Self {
+            events: capture.events.iter().filter(|event| event.is_recorded).count(),
+            nodes: capture.lanes.iter().filter(has_record).count(),
+            concurrent_pairs: capture.concurrent_pairs()?,
+            exact: capture.is_exact(),
+            finding_counts: FindingKind::ALL.iter().map(|&kind| (kind, of_kind(kind).count())).collect(),
+            findings: FindingKind::ALL
+                .iter()
+                .flat_map(|&kind| of_kind(kind).take(listed))
+                .map(|found| Listed::of(capture, found))
+                .collect(),
+        })
+    }
+
+    fn print(&self, out: &mut impl Write) -> std::io::Result<()> {
+        let share =
+            200.0 * self.concurrent_pairs as f64 / (self.events as f64 * (self.events as f64 - 1.0)).max(1.0);
+        writeln!(out, "events            {}\nnodes             {}", self.events, self.nodes)?;
+        write!(out, "concurrent pairs  {} ({share:.1}% of all pairs)", self.concurrent_pairs)?;
+        writeln!(
+            out,
+            "{}",
+            if self.exact { "" } else { ", at most: events are missing and clocks have forgotten" }
+        )?;
+        let counts = self.finding_counts.iter().filter(|(_, count)| **count > 0);
+        let summary: Vec<_> = counts.clone().map(|(kind, count)| format!("{count} {kind}")).collect();
+        writeln!(
+            out,
+            "findings          {}",
+            if summary.is_empty() { "none".to_owned() } else { summary.join(", ") }
+        )?;
+        for (&kind, &count) in counts {
+            writeln!(out)?;
+            for finding in self.findings.iter().filter(|finding| finding.kind == kind) {
+                writeln!(out, "{}", plain(&finding.sentence()))?;
+            }
+            if count > LISTED_AS_TEXT {
+                writeln!(out, "… and {} more; --json lists them", count - LISTED_AS_TEXT)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Listed<'a> {
+    fn of(capture: &'a Capture, found: &Found) -> Self {
+        let event = |dot: Dot| capture.find(dot).map(|at| &capture.events[at]);
+        let named = |dot: Dot| Named {
+            node: capture.name(dot.lane()),
+            id: capture.lanes[dot.lane()].id,
+            counter: dot.counter(),
+            destination: event(dot).and_then(|event| capture.text(event.destination)),
+            trace_id: event(dot).and_then(|event| event.trace).map(|trace| trace.trace_id()),
+        };
+        let key = event(found.message).and_then(|event| capture.text(event.key));
+        Self {
+            kind: found.kind,
+            key,
+            message: named(found.message),
+            other: found.other.map(named),
+            delivery: found.at.map(named),
+        }
+    }
+
+    fn sentence(&self) -> String {
+        let name = |it: &Named<'_>| {
+            format!(
+                "{}:{}{}",
+                it.node,
+                it.counter,
+                it.destination.map(|to| format!(" on {to}")).unwrap_or_default()
+            )
+        };
+        let link = match self.kind {
+            FindingKind::Late => "came after",
+            FindingKind::Gap => "was released without",
+            _ => "and",
+        };
+        let key = self.key.map(|key| format!(" on key {key:?}")).unwrap_or_default();
+        let other = self.other.as_ref().map(|other| format!(" {link} {}", name(other))).unwrap_or_default();
+        let receiver = self.delivery.as_ref().map(|at| format!(", at {}", at.node)).unwrap_or_default();
+        format!("{}{key}: {}{other}{receiver}", self.kind, name(&self.message))
+    }
+}

@@ -1,0 +1,116 @@
+//! Reads what `antecede::EventLog` writes.
+
+use std::borrow::Cow;
+use std::io::{BufRead, Read};
+
+use antecede::{EventId, EventKind, FindingKind, Stamp};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::Deserialize;
+
+use super::{Borrowed, Capture, Details};
+
+/// Two stamps of the largest size, with room to spare.
+const MAX_LINE: u64 = 1 << 20;
+
+/// Fields that it doesn't know are left for later releases.
+#[derive(Deserialize)]
+struct Line<'a> {
+    #[serde(borrow)]
+    kind: Cow<'a, str>,
+    #[serde(borrow)]
+    stamp: Cow<'a, str>,
+    #[serde(borrow)]
+    from: Option<Borrowed<'a>>,
+    #[serde(borrow)]
+    label: Option<Borrowed<'a>>,
+    #[serde(borrow)]
+    destination: Option<Borrowed<'a>>,
+    #[serde(borrow)]
+    key: Option<Borrowed<'a>>,
+    #[serde(borrow)]
+    traceparent: Option<Borrowed<'a>>,
+    #[serde(default)]
+    findings: Vec<Finding>,
+}
+
+#[derive(Deserialize)]
+struct Finding {
+    kind: FindingKind,
+    other: Option<EventId>,
+    #[serde(default)]
+    missing: Vec<EventId>,
+}
+
+pub(super) fn read(name: &str, mut reader: impl BufRead, capture: &mut Capture) -> Result<()> {
+    let (mut line, mut has_begun) = (Vec::new(), false);
+    for number in 1_u64.. {
+        line.clear();
+        if reader
+            .by_ref()
+            .take(MAX_LINE)
+            .read_until(b'\n', &mut line)
+            .with_context(|| format!("cannot read {name}"))?
+            == 0
+        {
+            break;
+        }
+        ensure!((line.len() as u64) < MAX_LINE, "{name}:{number}: the line is over 1 MiB");
+        let text = line.trim_ascii();
+        let is_title = !has_begun && !text.iter().any(|byte| b"{}".contains(byte));
+        if text.is_empty() || text.starts_with(b"#") || is_title {
+            continue;
+        }
+        has_begun = true;
+        add(text, capture).with_context(|| format!("{name}:{number}"))?;
+    }
+    Ok(())
+}
+
+fn add(text: &[u8], capture: &mut Capture) -> Result<()> {
+    let text = str::from_utf8(text).context("the line is not UTF-8")?;
+    let line: Line<'_> = serde_json::from_str(text).map_err(|error| {
+        // The position would say "line 1".
+        let cause = error.to_string();
+        anyhow!(
+            "not an event: {}, at column {}",
+            cause.rsplit_once(" at line").map_or(&*cause, |(cause, _)| cause),
+            error.column()
+        )
+    })?;
+    let stamp: Stamp = line.stamp.trim().parse().context("bad `stamp`")?;
+    let kind = match line.kind.trim() {
+        kind if kind.eq_ignore_ascii_case("deliver") => EventKind::Deliver,
+        kind if kind.eq_ignore_ascii_case("publish") => EventKind::Publish,
+        kind if kind.eq_ignore_ascii_case("local") => EventKind::Local,
+        kind if kind.eq_ignore_ascii_case("unsent") => {
+            let dot = capture.dot(stamp.id())?;
+            capture.unsent.insert(dot);
+            return Ok(());
+        }
+        kind => bail!("unknown `kind` {kind:?}: it is local, publish, deliver or unsent"),
+    };
+
+    let [label, destination, key, traceparent, from] =
+        [&line.label, &line.destination, &line.key, &line.traceparent, &line.from]
+            .map(|field| field.as_ref().map(|it| &*it.0));
+    let details = Details { label, destination, key, trace: traceparent.and_then(|text| text.parse().ok()) };
+    let from = from.map(|text| text.trim().parse::<Stamp>().context("bad `from`")).transpose()?;
+    let from = from
+        .map(|from| {
+            anyhow::Ok(capture.add(&from, EventKind::Publish, Details { label: None, ..details })?.dot)
+        })
+        .transpose()?;
+    let event = capture.add(&stamp, kind, details)?;
+    (event.kind, event.is_recorded, event.from) = (Some(kind), true, from);
+    let at = event.dot;
+
+    if let Some(message) = from {
+        capture.delivered(message);
+        for finding in line.findings {
+            let other =
+                finding.other.or(finding.missing.first().copied()).map(|id| capture.dot(id)).transpose()?;
+            capture.report(finding.kind, message, other, Some(at));
+        }
+    }
+    Ok(())
+}
