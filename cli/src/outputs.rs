@@ -14,6 +14,7 @@ use crate::view;
 const FLUSH_DEADLINE: Duration = Duration::from_secs(5);
 
 #[derive(Args)]
+#[group(skip)]
 pub(crate) struct Options {
     /// Export spans to this OTLP/HTTP collector, such as http://localhost:4318
     #[arg(long, value_name = "URL", global = true)]

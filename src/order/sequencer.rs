@@ -32,12 +32,14 @@ struct Held<T> {
     awaits: EventId,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Progress {
     /// The sender's messages up to this counter are delivered, or given up.
     counter: u64,
     /// When it last advanced, in releases.
     touched: u64,
+    /// Until one of its messages comes: the date of the first that was given up.
+    unheard_since: Option<Date>,
 }
 
 /// A message's number, in the order of arrival.
@@ -171,16 +173,13 @@ impl<T> Sequencer<T> {
     /// Releases a message without its causes, which count as delivered from now on.
     fn give_up(&mut self, serial: Serial, unmet: &[Entry], now: Instant) {
         let Some(mut parcel) = self.unhold(serial, now) else { return };
-        // What a sender wrote before this consumer began, and before it heard any of it, was
-        // never meant for it.
-        let is_known = |cause: &Entry| self.delivered.contains_key(&cause.node);
-        let missing = unmet.iter().filter(|cause| is_known(cause) || cause.date > self.began);
-        parcel.arrival.missing = missing.map(|cause| cause.id()).collect();
-        if unmet.iter().any(is_known) {
+        let missing = &mut parcel.arrival.missing;
+        missing.extend(unmet.iter().filter(|&&cause| self.was_due(cause)).map(|cause| cause.id()));
+        if missing.iter().any(|cause| self.delivered.contains_key(&cause.node)) {
             self.doubt = (self.doubt + DOUBT_PER_GAP).min(2 * MAX_DOUBT);
             self.is_partial |= self.doubt >= MAX_DOUBT;
         }
-        unmet.iter().for_each(|cause| self.advance(cause.id()));
+        unmet.iter().for_each(|cause| self.advance(cause.id(), Some(cause.date)));
         let sender = self.release(parcel);
         for sender in unmet.iter().map(|cause| cause.node).chain(sender) {
             self.wake(sender, now);
@@ -223,15 +222,21 @@ impl<T> Sequencer<T> {
     fn release(&mut self, parcel: Parcel<T>) -> Option<NodeId> {
         let id = self.id_in_scope(&parcel);
         self.ready.push_back(parcel);
-        self.advance(id?);
+        self.advance(id?, None);
         id.map(|id| id.node)
     }
 
     #[inline]
-    fn advance(&mut self, id: EventId) {
+    fn advance(&mut self, id: EventId, given_up: Option<Date>) {
         self.releases += 1;
-        let progress = self.delivered.entry(id.node).or_default();
-        *progress = Progress { counter: progress.counter.max(id.counter), touched: self.releases };
+        let progress = self.delivered.entry(id.node).or_insert(Progress {
+            counter: 0,
+            touched: 0,
+            unheard_since: given_up,
+        });
+        progress.counter = progress.counter.max(id.counter);
+        progress.touched = self.releases;
+        progress.unheard_since = given_up.and(progress.unheard_since);
         if self.delivered.len() > MAX_SENDERS {
             let mut touched: Vec<_> = self.delivered.values().map(|progress| progress.touched).collect();
             let median = *touched.select_nth_unstable(MAX_SENDERS / 2).1;
@@ -259,6 +264,14 @@ impl<T> Sequencer<T> {
             // A node's own messages are awaited only once it has been seen to get them back.
             None => cause.node != self.own && !(self.predates(cause) && self.is_caught_up(now())),
         })
+    }
+
+    /// Whether a missing message is a gap. What a sender wrote before this consumer began, and
+    /// before it heard any of it, was never meant for it.
+    fn was_due(&self, cause: Entry) -> bool {
+        let is_recent = |since: Date| cause.date > since + date::steps(self.limits.time);
+        cause.date > self.began
+            || self.delivered.get(&cause.node).is_some_and(|it| it.unheard_since.is_none_or(is_recent))
     }
 
     /// Whether a message was written well before this consumer began.

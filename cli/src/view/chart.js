@@ -222,7 +222,7 @@ class Chart {
 
   /** @param {number[]} events @param {number} radius */
   drawArrows(events, radius) {
-    const faintness = Math.max(0.14, Math.min(0.75, 12 / Math.sqrt(events.length + 1) - 0.3));
+    const faintness = Math.max(0.1, Math.min(0.75, 3.6 / Math.sqrt(events.length + 1)));
     const { selected, pinned } = this.choice;
     for (const event of events) {
       for (const cause of this.model.events.causes[event]) {

@@ -31,6 +31,7 @@ const MAX_WAIT: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Args)]
+#[group(skip)]
 pub(super) struct Options {
     /// How many agents run at a time
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = value_parser!(u32).range(2..=1000))]
