@@ -1,1 +1,79 @@
-//! x
+//! One face for every transport, so that each test is written once.
+//!
+//! The tests need the stack, and fail without it: run them with `integration-tests/run`.
+
+#![allow(missing_docs, missing_debug_implementations, reason = "a harness for the tests beside it")]
+
+pub mod jaeger;
+mod link;
+mod reader;
+mod sender;
+
+use std::time::Duration;
+
+use antecede::Node;
+use futures_util::{Stream, StreamExt};
+
+pub use self::link::{Kind, Link, amqp_connection, create_kafka_topic, kafka_config};
+pub use self::reader::{Got, Reader};
+pub use self::sender::Sender;
+
+pub type HeaderList = Vec<(String, Vec<u8>)>;
+
+pub fn url(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run `integration-tests/run`"))
+}
+
+pub fn unique(prefix: &str) -> String {
+    format!("{prefix}-{:012x}", fastrand::u64(..1 << 48))
+}
+
+pub fn node(name: &str) -> Node {
+    Node::builder(name).build().unwrap()
+}
+
+/// Turns a hang into a failure.
+pub async fn soon<T>(future: impl IntoFuture<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(60), future).await.expect("nothing came in 60 s")
+}
+
+pub async fn next<S: Stream + Unpin>(stream: &mut S) -> S::Item {
+    soon(stream.next()).await.expect("the stream ended")
+}
+
+/// Polls a stream for a while, in which it must yield nothing.
+pub async fn stays_quiet(stream: &mut (impl Stream + Unpin), time: Duration) {
+    assert!(tokio::time::timeout(time, stream.next()).await.is_err(), "something came");
+}
+
+/// Runs `async fn $test(Kind)` on each of the kinds.
+#[macro_export]
+macro_rules! on_each {
+    ($kinds:tt: $($test:ident),+ $(,)?) => { $($crate::on_each!(@one $kinds $test);)+ };
+    (@one [$($name:ident = $kind:ident),+] $test:ident) => {
+        mod $test {$(
+            #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+            async fn $name() {
+                super::$test($crate::Kind::$kind).await;
+            }
+        )+}
+    };
+}
+
+/// Every snippet in the manual is compiled, and run unless it needs a server.
+#[cfg(doctest)]
+mod manual {
+    macro_rules! pages {
+        ($($name:ident = $path:literal),*) => { $(#[doc = include_str!($path)] mod $name {})* };
+    }
+    pages!(
+        readme = "../../README.md",
+        concepts = "../../docs/concepts.md",
+        brokers = "../../docs/brokers.md",
+        ordering = "../../docs/ordering.md",
+        telemetry = "../../docs/telemetry.md",
+        settings = "../../docs/settings.md",
+        testing = "../../docs/testing.md",
+        new_transport = "../../docs/new-transport.md"
+    );
+}
