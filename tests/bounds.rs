@@ -37,7 +37,7 @@ fn heads_are_capped_oldest_first() {
     let subscription = subscribe(&Node::builder("observer").max_heads(3).build().unwrap());
     let conflicts =
         (0..6).map(|at| deliver(&subscription, &send(&node(&at.to_string()).publisher().key("k"))));
-    let last = conflicts.last().unwrap();
+    let last = conflicts.collect::<Vec<_>>().remove(5);
     let rivals: Vec<_> =
         last.findings().iter().map(|finding| finding.other().unwrap().stamp().name()).collect();
     assert_eq!((rivals, subscription.node().stats().heads_evicted), (vec!["2", "3", "4"], 3));

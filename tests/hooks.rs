@@ -30,12 +30,13 @@ fn hooks_see_a_shared_nodes_events_in_order_and_may_use_it() {
     assert!(counters.take().into_iter().eq(1..=6000));
 }
 
-struct Sink(Box<dyn Fn(&Vec<u8>) + Send>, bool);
+/// Records what it is given, or else fails.
+struct Sink(Option<Tape<Vec<u8>>>);
 
 impl Write for Sink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        (self.0)(&bytes.to_vec());
-        if self.1 { Ok(bytes.len()) } else { Err(io::Error::other("disk full")) }
+        self.0.as_ref().ok_or(io::Error::other("disk full"))?.recorder()(&bytes.to_vec());
+        Ok(bytes.len())
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -46,7 +47,7 @@ impl Write for Sink {
 #[tokio::test]
 async fn the_log_has_a_line_for_each_event_and_no_payload() {
     let written = Tape::new();
-    let log = EventLog::new(Sink(Box::new(written.recorder()), true));
+    let log = EventLog::new(Sink(Some(written.clone())));
     let broker = Broker::new();
     let [a, b] = ["A", "B"].map(|name| Node::builder(name).hook(log.clone()).build().unwrap());
     let mut inbox = broker.client(&b).subscribe("orders");
@@ -67,9 +68,9 @@ async fn the_log_has_a_line_for_each_event_and_no_payload() {
 
 #[test]
 fn a_failing_log_says_so_and_stops_nothing() {
-    let log = EventLog::new(Sink(Box::new(|_| ()), false));
+    let log = EventLog::new(Sink(None));
     let node = Node::builder("A").hook(log.clone()).build().unwrap();
-    assert_eq!((0..2000).map(|_| node.stamp()).last().unwrap().id().counter, 2000);
+    assert_eq!((0..2000).map(|_| node.stamp().id().counter).max(), Some(2000));
     assert_eq!(log.flush().unwrap_err().to_string(), "disk full");
 }
 

@@ -1,2 +1,46 @@
-//! x
-fn main() {}
+//! Antecede beside its alternatives and the bare clients. `docs/performance.md` has the method.
+
+mod amqp;
+mod command;
+mod fleet;
+mod harness;
+mod hop;
+mod interceptors;
+mod kafka;
+mod nats;
+mod peers;
+
+use anyhow::Result;
+use clap::Parser;
+
+use self::harness::Bench;
+
+/// Prints a ratio for each case; above 1 means that Antecede is faster.
+///
+/// The broker cases need `integration-tests/stack up`.
+#[derive(Parser)]
+struct Options {
+    /// Print a line of JSON for each case
+    #[arg(long)]
+    json: bool,
+    /// Fewer rounds, and the command's cases only if PREFIX names them
+    #[arg(long)]
+    quick: bool,
+    /// Run only the cases whose names start with this
+    #[arg(default_value = "")]
+    prefix: String,
+}
+
+fn main() -> Result<()> {
+    let Options { json, quick, prefix } = Options::parse();
+    let bench = Bench { json, quick, prefix, runtime: tokio::runtime::Runtime::new()? };
+    hop::run(&bench)?;
+    interceptors::run(&bench)?;
+    nats::run(&bench)?;
+    amqp::run(&bench)?;
+    kafka::run(&bench)?;
+    if !(quick && bench.prefix.is_empty()) {
+        command::run(&bench)?;
+    }
+    Ok(())
+}

@@ -1,6 +1,6 @@
 //! The command, where it needs no server.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -41,8 +41,8 @@ fn demo(arguments: &[&str]) -> (TempDir, Vec<String>) {
 }
 
 /// Each event's past, from the order of the lines and their `from` fields alone.
-fn pasts(lines: &[String]) -> Vec<HashSet<usize>> {
-    let (mut last, mut by_stamp, mut pasts) = (HashMap::new(), HashMap::new(), Vec::<HashSet<_>>::new());
+fn pasts(lines: &[String]) -> Vec<Vec<bool>> {
+    let (mut last, mut by_stamp, mut pasts) = (HashMap::new(), HashMap::new(), Vec::<Vec<bool>>::new());
     for (at, line) in lines.iter().enumerate() {
         let event: Value = serde_json::from_str(line).unwrap();
         by_stamp.insert(event["stamp"].to_string(), at);
@@ -50,17 +50,20 @@ fn pasts(lines: &[String]) -> Vec<HashSet<usize>> {
             .insert(event["id"].to_string(), at)
             .into_iter()
             .chain(by_stamp.get(&event["from"].to_string()).copied());
-        pasts.push(parents.flat_map(|parent| pasts[parent].iter().copied().chain([parent])).collect());
+        let mut past = vec![false; at];
+        for parent in parents {
+            past.iter_mut().zip(&pasts[parent]).for_each(|(own, theirs)| *own |= theirs);
+            past[parent] = true;
+        }
+        pasts.push(past);
     }
     pasts
 }
 
-fn concurrent(pasts: &[HashSet<usize>], events: &[usize]) -> usize {
+fn concurrent(pasts: &[Vec<bool>], events: &[usize]) -> usize {
     events
         .iter()
-        .map(|&later| {
-            events.iter().filter(|&&earlier| earlier < later && !pasts[later].contains(&earlier)).count()
-        })
+        .map(|&later| events.iter().filter(|&&earlier| earlier < later && !pasts[later][earlier]).count())
         .sum()
 }
 
@@ -73,11 +76,11 @@ fn the_demo_explains_its_race_and_inspect_agrees_with_the_graph() {
     let pasts = pasts(&lines);
     let stamp =
         |at: usize| serde_json::from_str::<Value>(&lines[at]).unwrap()["stamp"].as_str().unwrap().to_owned();
-    for other in 0..lines.len() {
+    for (other, its_past) in pasts.iter().enumerate() {
         let expected = match () {
             () if other == 6 => "equal",
-            () if pasts[other].contains(&6) => "before",
-            () if pasts[6].contains(&other) => "after",
+            () if other > 6 && its_past[6] => "before",
+            () if other < 6 && pasts[6][other] => "after",
             () => "concurrent",
         };
         assert_eq!(json_of(dir.path(), &["inspect", &stamp(6), &stamp(other)])["relation"], expected);
@@ -161,7 +164,7 @@ fn analyze_counts_whole_split_shuffled_and_sampled_logs() {
 
 #[test]
 fn analyze_is_exact_where_clocks_have_forgotten() {
-    let (dir, lines) = demo(&["swarm", "--agents=3", "--messages=700", "--restarts=500"]);
+    let (dir, lines) = demo(&["swarm", "--agents=6", "--messages=1300", "--restarts=300"]);
     assert!(lines.iter().rev().take(20).any(|line| line.len() > 3000), "the budget must be reached");
     let report = json_of(dir.path(), &["analyze", "."]);
     let expected = concurrent(&pasts(&lines), &(0..lines.len()).collect::<Vec<_>>());

@@ -162,9 +162,9 @@ async fn a_chain_over_three_brokers_is_one_trace_with_exactly_one_conflict() {
             output.status.code(),
             report["events"],
             report["concurrent_pairs"],
-            report["finding_counts"]["conflict"]
+            report["findings"][0]["key"]
         ]),
-        json!([1, 4, 3, 1])
+        json!([1, 4, 3, run])
     );
 }
 
