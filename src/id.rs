@@ -17,10 +17,10 @@ impl NodeId {
     }
 
     #[inline]
-    pub(crate) fn from_bytes([a, b, c, d, e, f, g]: IdBytes) -> Self {
+    pub(crate) fn from_bytes(bytes: &IdBytes) -> Self {
         // Two overlapping loads, which compile to less than a seven-byte copy does.
-        let high = u64::from(u32::from_be_bytes([a, b, c, d]));
-        Self(high << 24 | u64::from(u32::from_be_bytes([d, e, f, g])))
+        let word = |four: Option<&[u8; 4]>| four.map_or(0, |four| u64::from(u32::from_be_bytes(*four)));
+        Self(word(bytes.first_chunk()) << 24 | word(bytes.last_chunk()))
     }
 
     #[inline]
@@ -47,7 +47,7 @@ impl FromStr for NodeId {
 
     fn from_str(text: &str) -> Result<Self, ParseIdError> {
         let bytes = const_hex::decode_to_array(text).map_err(|_| ParseIdError)?;
-        Ok(Self::from_bytes(bytes))
+        Ok(Self::from_bytes(&bytes))
     }
 }
 

@@ -15,11 +15,14 @@ pub(crate) fn digest(bytes: &[u8]) -> u128 {
 }
 
 /// Shortens text to `limit` bytes. A digest replaces the tail, so different texts stay different.
+#[inline]
 pub(crate) fn bounded(text: &str, limit: usize) -> Cow<'_, str> {
-    if text.len() <= limit {
-        return Cow::Borrowed(text);
-    }
+    if text.len() <= limit { Cow::Borrowed(text) } else { Cow::Owned(shorten(text, limit)) }
+}
+
+#[cold]
+fn shorten(text: &str, limit: usize) -> String {
     let tail = format!("#{:032x}", digest(text.as_bytes()));
     let head = &text[..text.floor_char_boundary(limit - tail.len())];
-    Cow::Owned(format!("{head}{tail}"))
+    format!("{head}{tail}")
 }

@@ -56,6 +56,7 @@ mod resolve;
 mod stamp;
 #[cfg_attr(not(feature = "telemetry"), path = "telemetry/disabled.rs")]
 mod telemetry;
+mod vector;
 mod wire;
 
 pub use self::clock::Clock;

@@ -57,6 +57,14 @@ impl Floor {
         self.len = 0;
     }
 
+    #[inline]
+    pub(crate) fn copy_from(&mut self, other: &Self) {
+        self.len = other.len;
+        if other.len > 0 {
+            self.ranges = other.ranges;
+        }
+    }
+
     /// Whether the event may have been forgotten.
     #[inline]
     pub(crate) fn holds(&self, event: Entry) -> bool {

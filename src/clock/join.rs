@@ -6,6 +6,7 @@ use super::{Clock, Entry, Range};
 use crate::NodeId;
 use crate::date::Date;
 use crate::id::IdBytes;
+use crate::vector;
 
 impl Clock {
     /// Merges the clock of a message. Ids that the floor accounts for stay out, unless they are
@@ -34,19 +35,20 @@ impl Clock {
     fn raise_shared(&mut self, other: &Self, admit: impl Fn(&Self, Entry) -> bool) -> Vec<(usize, usize)> {
         let mut newcomers = Vec::new();
         let (mut here, mut there) = (0, 0);
-        while let Some(&theirs) = other.ids.get(there) {
-            let ours = self.ids.get(here).map(|&id| NodeId::from_bytes(id));
+        while let Some(theirs) = other.ids.get(there) {
+            let ours = self.ids.get(here).map(NodeId::from_bytes);
             match ours.map_or(Ordering::Greater, |id| id.cmp(&NodeId::from_bytes(theirs))) {
                 Ordering::Equal => {
                     let run = common_prefix(&self.ids[here..], &other.ids[there..]);
-                    raise(&mut self.marks[here..][..run], &other.marks[there..][..run]);
-                    raise(&mut self.dates[here..][..run], &other.dates[there..][..run]);
+                    vector::raise(&mut self.marks[here..][..run], &other.marks[there..][..run]);
+                    vector::raise(&mut self.dates[here..][..run], &other.dates[there..][..run]);
                     here += run;
                     there += run;
                 }
                 Ordering::Less => here += 1,
                 Ordering::Greater => {
                     if admit(self, other.entry(there)) {
+                        newcomers.reserve(other.len() - there);
                         newcomers.push((here, there));
                     }
                     there += 1;
@@ -80,15 +82,9 @@ impl Clock {
 /// Peers mostly hold the same ids, so this is usually one comparison of the whole column.
 #[inline]
 fn common_prefix(ours: &[IdBytes], theirs: &[IdBytes]) -> usize {
-    if ours.len() == theirs.len() && ours.as_flattened() == theirs.as_flattened() {
-        return ours.len();
+    let len = ours.len().min(theirs.len());
+    if ours[len - 1] == theirs[len - 1] && ours[..len].as_flattened() == theirs[..len].as_flattened() {
+        return len;
     }
     ours.iter().zip(theirs).take_while(|(a, b)| a == b).count()
-}
-
-#[inline]
-fn raise(ours: &mut [u64], theirs: &[u64]) {
-    for (ours, &theirs) in ours.iter_mut().zip(theirs) {
-        *ours = theirs.max(*ours);
-    }
 }

@@ -88,7 +88,13 @@ impl Clock {
 
     #[inline]
     pub(crate) fn covers(&self, event: Entry) -> Covers {
-        if self.get(event.node).is_some_and(|held| held.counter() >= event.counter()) {
+        self.covers_near(event, 0)
+    }
+
+    /// `hint` is where the event's node stands in another clock.
+    #[inline]
+    pub(crate) fn covers_near(&self, event: Entry, hint: usize) -> Covers {
+        if self.position_near(event.node, hint).is_ok_and(|at| self.entry(at).counter() >= event.counter()) {
             Covers::Yes
         } else if self.floor.holds(event) {
             Covers::Unknown
@@ -99,7 +105,13 @@ impl Clock {
 
     #[inline]
     pub(crate) fn position(&self, node: NodeId) -> Result<usize, usize> {
-        self.ids.binary_search_by_key(&node, |&id| NodeId::from_bytes(id))
+        self.ids.binary_search_by_key(&node, NodeId::from_bytes)
+    }
+
+    /// Peers mostly hold the same ids, so a position in one clock saves the search in another.
+    #[inline]
+    pub(crate) fn position_near(&self, node: NodeId, hint: usize) -> Result<usize, usize> {
+        if self.ids.get(hint).map(NodeId::from_bytes) == Some(node) { Ok(hint) } else { self.position(node) }
     }
 
     #[inline]
@@ -109,23 +121,31 @@ impl Clock {
 
     #[inline]
     pub(crate) fn entry(&self, at: usize) -> Entry {
-        Entry { node: NodeId::from_bytes(self.ids[at]), mark: self.marks[at], date: self.dates[at] }
+        Entry { node: NodeId::from_bytes(&self.ids[at]), mark: self.marks[at], date: self.dates[at] }
     }
 
     pub(crate) fn entries(&self) -> impl ExactSizeIterator<Item = Entry> + '_ {
         (0..self.len()).map(|at| self.entry(at))
     }
 
-    /// Sets a node's entry, and returns its position.
     #[inline]
-    pub(crate) fn set(&mut self, entry: Entry) -> usize {
-        let at = self.position(entry.node).unwrap_or_else(|at| {
-            self.ids.insert(at, entry.node.to_bytes());
-            self.marks.insert(at, 0);
-            self.dates.insert(at, 0);
-            at
-        });
+    pub(crate) fn set(&mut self, entry: Entry) {
+        self.set_near(entry, 0);
+    }
+
+    /// Sets a node's entry, and returns its position.
+    #[inline(always)]
+    pub(crate) fn set_near(&mut self, entry: Entry, hint: usize) -> usize {
+        let at = self.position_near(entry.node, hint).unwrap_or_else(|at| self.insert_blank(at, entry.node));
         (self.marks[at], self.dates[at]) = (entry.mark, entry.date);
+        at
+    }
+
+    #[cold]
+    fn insert_blank(&mut self, at: usize, node: NodeId) -> usize {
+        self.ids.insert(at, node.to_bytes());
+        self.marks.insert(at, 0);
+        self.dates.insert(at, 0);
         at
     }
 
@@ -156,7 +176,7 @@ impl Clock {
         self.ids.clone_from(&other.ids);
         self.marks.clone_from(&other.marks);
         self.dates.clone_from(&other.dates);
-        self.floor = other.floor;
+        self.floor.copy_from(&other.floor);
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {

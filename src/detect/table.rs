@@ -38,9 +38,15 @@ impl Frontier {
         if replaced.is_some_and(|at| self.items[at].1.stamp().id().counter > id.counter) {
             return false;
         }
+        // Most keys only ever have one.
+        if self.items.capacity() == 0 {
+            self.items.reserve_exact(1);
+        }
         let full = replaced.is_none() && self.items.len() >= capacity;
         if let Some(at) = replaced.or(full.then_some(0)) {
-            self.bytes -= self.items.remove(at).1.weight();
+            let gone =
+                if at + 1 == self.items.len() { self.items.pop() } else { Some(self.items.remove(at)) };
+            self.bytes -= gone.map_or(0, |(_, seen)| seen.weight());
         }
         self.bytes += new.weight();
         self.items.push((id.node, new.clone()));

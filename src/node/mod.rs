@@ -45,7 +45,7 @@ pub struct Node(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     id: NodeId,
-    name: String,
+    pub(crate) name: Arc<str>,
     state: Mutex<State>,
     /// Taken before `state`, to keep event hooks and enqueueing in counter order. It is
     /// reentrant, and `state` is not held meanwhile, so hooks may use the node.
@@ -135,7 +135,7 @@ impl Node {
         let NodeBuilder { name, settings, hooks, tracing, time } = builder;
         let state = Mutex::new(State::new(id, settings));
         let (turn, gates) = Default::default();
-        let node = Self(Arc::new(Shared { id, name, state, turn, hooks, time, gates, tracing }));
+        let node = Self(Arc::new(Shared { id, name: name.into(), state, turn, hooks, time, gates, tracing }));
         node.0.tracing.register(&node);
         node
     }
@@ -195,7 +195,7 @@ impl Node {
     pub(crate) fn blank_stamp(&self) -> Pooled {
         let mut contents = Pooled::take();
         let blank = &mut *contents;
-        blank.name.clone_from(&self.0.name);
+        self.name().clone_into(&mut blank.name);
         blank.clear_sections();
         contents
     }

@@ -26,6 +26,8 @@ pub(crate) struct State {
     pub(crate) subscriptions: u64,
     settings: Settings,
     own: Entry,
+    /// Where `own` stood in the clock when last looked for.
+    own_at: usize,
     born: Date,
     scopes: Scopes,
     /// The counter of the latest stamp made, and what its scope listed for this node before it.
@@ -54,6 +56,7 @@ impl State {
             subscriptions: 0,
             settings,
             own: Entry::unborn(id),
+            own_at: 0,
             born: 0,
             scopes: Scopes::default(),
             issued: (0, None),
@@ -80,7 +83,7 @@ impl State {
             self.born = now;
         }
         self.own = self.own.next(now, self.born);
-        self.clock.set(self.own);
+        self.own_at = self.clock.set_near(self.own, self.own_at);
         self.last_event = now;
         if let Some(cause) = cause {
             self.merge(cause, now);
@@ -96,7 +99,9 @@ impl State {
     pub(crate) fn admit(&self, stamp: &Stamp) -> Result<(), StampError> {
         let ahead = |clock: &Clock| {
             clock
-                .get(self.own.node)
+                .position_near(self.own.node, self.own_at)
+                .ok()
+                .map(|at| clock.entry(at))
                 .is_some_and(|claim| claim.mark > self.own.mark || claim.date > self.own.date)
         };
         let mut others = stamp.basis().into_iter().chain(stamp.0.scopes.iter().map(|scope| &scope.latest));
@@ -106,7 +111,7 @@ impl State {
     /// Whether the node has certainly not heard of this event, directly or not.
     #[inline]
     pub(crate) fn is_news(&self, stamp: &Stamp) -> bool {
-        self.clock.covers(stamp.event()) == Covers::No
+        self.clock.covers_near(stamp.event(), stamp.0.event_at) == Covers::No
     }
 
     /// Completes the stamp of the latest event, whose name and sections the caller has set,
@@ -116,6 +121,7 @@ impl State {
         stamp.event = self.own;
         loop {
             stamp.clock.copy_from(&self.clock);
+            stamp.event_at = self.clock.position_near(self.own.node, self.own_at).unwrap_or_default();
             if let Some(name) = scope {
                 self.scopes.open(name);
                 self.limit_scopes(scope);

@@ -14,6 +14,8 @@ pub(crate) struct Contents {
     /// The bytes behind the header text, so that a relay keeps sections that it doesn't know.
     pub(crate) envelope: Vec<u8>,
     pub(crate) event: Entry,
+    /// Where the event stands in the clock.
+    pub(crate) event_at: usize,
     pub(crate) name: String,
     pub(crate) clock: Clock,
     pub(crate) key: Optional<String>,
@@ -84,8 +86,8 @@ impl<T> Optional<T> {
 }
 
 const POOL_SIZE: usize = 32;
-/// Heavier contents are freed, so that one huge stamp is not paid for by small ones ever after.
-const POOLED_WEIGHT: usize = 32 * 1024;
+/// Larger contents are freed, so that one huge stamp is not paid for by small ones ever after.
+const MAX_POOLED_ENVELOPE: usize = 8 * 1024;
 
 thread_local! {
     static POOL: RefCell<Vec<Arc<Contents>>> = const { RefCell::new(Vec::new()) };
@@ -124,7 +126,9 @@ impl DerefMut for Pooled {
 impl Drop for Pooled {
     #[inline]
     fn drop(&mut self) {
-        let Some(contents) = self.0.take().filter(|it| it.is_unique() && it.weight() <= POOLED_WEIGHT) else {
+        let Some(contents) =
+            self.0.take().filter(|it| it.is_unique() && it.envelope.capacity() <= MAX_POOLED_ENVELOPE)
+        else {
             return;
         };
         // While the thread exits there is no pool, and the contents are simply freed.

@@ -61,6 +61,7 @@ impl Stamp {
     }
 
     /// The name of the node where the event happened.
+    #[inline]
     pub fn name(&self) -> &str {
         &self.0.name
     }
@@ -71,21 +72,25 @@ impl Stamp {
     }
 
     /// The event's clock.
+    #[inline]
     pub fn clock(&self) -> &Clock {
         &self.0.clock
     }
 
     /// What the message is about, if its publisher said.
+    #[inline]
     pub fn key(&self) -> Option<&str> {
         self.0.key.get().map(String::as_str)
     }
 
     /// What the message was derived from, if its publisher said.
+    #[inline]
     pub fn basis(&self) -> Option<&Clock> {
         self.0.basis.get()
     }
 
     /// The scope in which the message asks for causal order.
+    #[inline]
     pub fn scope(&self) -> Option<&str> {
         Some(&self.0.scopes.get(usize::from(self.0.scope?))?.name)
     }
@@ -141,7 +146,7 @@ impl Stamp {
         match this.node == that.node {
             true if that.counter() < this.counter() => Covers::Yes,
             true => Covers::No,
-            false => through.covers(that),
+            false => through.covers_near(that, earlier.0.event_at),
         }
     }
 }

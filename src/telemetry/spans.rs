@@ -16,6 +16,7 @@ use crate::{Arrival, EventId, Headers, HeadersMut, Node, Route, Stamp, Status, T
 
 /// After this many messages in a row, a conversation goes on in a new trace, linked to the old.
 const MAX_DEPTH: u8 = 100;
+const USUAL_ATTRIBUTES: usize = 12;
 
 /// How many messages led to the current span; travels in the context of a handler.
 #[derive(Clone, Copy, Debug)]
@@ -67,11 +68,15 @@ pub(super) fn span_context(ids: TraceParent, is_remote: bool, state: TraceState)
 impl Pipelines {
     /// Starts a span under `parent`. Returns what its children continue, and the span if it is kept.
     #[inline]
-    fn start(&self, builder: SpanBuilder, parent: Option<Parent>) -> (Option<Parent>, Option<Span>) {
+    fn start(&self, mut builder: SpanBuilder, parent: Option<Parent>) -> (Option<Parent>, Option<Span>) {
         let depth = parent.as_ref().map_or(0, |parent| parent.depth);
         let span = match parent {
             Some(parent) if self.follows_parent && !parent.ids.is_sampled() => return (Some(parent), None),
-            Some(parent) => self.tracer.build_with_context(builder, &parent.context()),
+            Some(parent) => {
+                // The child of a kept span is nearly always kept.
+                builder.attributes = parent.ids.is_sampled().then(|| Vec::with_capacity(USUAL_ATTRIBUTES));
+                self.tracer.build_with_context(builder, &parent.context())
+            }
             None => self.tracer.build_with_context(builder, &Context::new()),
         };
         (Parent::of(span.span_context(), depth), span.is_recording().then_some(span))
@@ -91,7 +96,7 @@ impl Pipelines {
             KeyValue::new("messaging.operation.name", operation),
             KeyValue::new("messaging.operation.type", operation),
             KeyValue::new("messaging.message.body.size", route.body_size as i64),
-            KeyValue::new("antecede.node", node.name().to_owned()),
+            KeyValue::new("antecede.node", node.0.name.clone()),
         ]);
         if route.temporary {
             span.set_attribute(KeyValue::new("messaging.destination.temporary", true));

@@ -6,7 +6,7 @@ mod primitives;
 use base64_simd::URL_SAFE_NO_PAD as BASE64;
 
 use self::columns::{put_clock, put_subclock, take_clock, take_subclock};
-use self::primitives::{put, put_bytes, put_nested, take};
+use self::primitives::{put_bytes, put_len, put_nested, take_byte, take_bytes, take_len};
 use crate::StampError;
 use crate::label::{MAX_KEY, MAX_NAME, MAX_SCOPE};
 use crate::order::MAX_SCOPES;
@@ -27,7 +27,7 @@ pub(crate) fn encode(stamp: &mut Contents) {
     let out = &mut stamp.envelope;
     out.clear();
     put_bytes(out, stamp.name.as_bytes());
-    put(out, stamp.clock.position(stamp.event.node).unwrap_or_default());
+    put_len(out, stamp.event_at);
     put_clock(out, &stamp.clock);
 
     let count_at = out.len();
@@ -45,7 +45,7 @@ pub(crate) fn encode(stamp: &mut Contents) {
     }
     if !stamp.scopes.is_empty() {
         section(SCOPES, &|out| {
-            put(out, (stamp.scopes.len() as u8, stamp.scope.map_or(0, |at| at + 1)));
+            out.extend([stamp.scopes.len() as u8, stamp.scope.map_or(0, |at| at + 1)]);
             for scope in stamp.scopes.iter() {
                 put_bytes(out, scope.name.as_bytes());
                 put_subclock(out, &scope.latest, &stamp.clock);
@@ -102,21 +102,21 @@ fn diagnose_version(header: &[u8]) -> StampError {
 
 #[inline]
 fn decode_envelope(mut input: &[u8], stamp: &mut Contents) -> Result<(), StampError> {
-    let (name, sender): (&[u8], u32) = take(&mut input)?;
+    let (name, sender) = (take_bytes(&mut input)?, take_len(&mut input)?);
     // A pooled stamp mostly had this sender before, which saves the check of the text.
     if name != stamp.name.as_bytes() {
         text(name, MAX_NAME)?.clone_into(&mut stamp.name);
     }
     take_clock(&mut input, &mut stamp.clock)?;
-    if sender as usize >= stamp.clock.len() {
+    if sender >= stamp.clock.len() {
         return Err(StampError::NoSender);
     }
-    stamp.event = stamp.clock.entry(sender as usize);
+    (stamp.event, stamp.event_at) = (stamp.clock.entry(sender), sender);
 
     stamp.clear_sections();
     let mut previous = None;
-    for _ in 0..take::<u8>(&mut input)? {
-        let (tag, mut body): (u8, &[u8]) = take(&mut input)?;
+    for _ in 0..take_byte(&mut input)? {
+        let (tag, mut body) = (take_byte(&mut input)?, take_bytes(&mut input)?);
         if previous.replace(tag) >= Some(tag) {
             return Err(StampError::BadLayout);
         }
@@ -124,7 +124,7 @@ fn decode_envelope(mut input: &[u8], stamp: &mut Contents) -> Result<(), StampEr
             KEY => text(body, MAX_KEY)?.clone_into(stamp.key.fill()),
             BASIS => take_subclock(&mut body, stamp.basis.fill(), &stamp.clock)?,
             SCOPES => decode_scopes(body, stamp)?,
-            TRACE_DEPTH => stamp.trace_depth = take(&mut body)?,
+            TRACE_DEPTH => stamp.trace_depth = take_byte(&mut body)?,
             _ => {} // from a later release
         }
     }
@@ -132,13 +132,13 @@ fn decode_envelope(mut input: &[u8], stamp: &mut Contents) -> Result<(), StampEr
 }
 
 fn decode_scopes(mut body: &[u8], stamp: &mut Contents) -> Result<(), StampError> {
-    let (count, own): (u8, u8) = take(&mut body)?;
+    let (count, own) = (take_byte(&mut body)?, take_byte(&mut body)?);
     if usize::from(count) > MAX_SCOPES || own > count {
         return Err(StampError::BadLayout);
     }
     stamp.scope = own.checked_sub(1);
     for _ in 0..count {
-        let scope = stamp.scopes.push(text(take(&mut body)?, MAX_SCOPE)?);
+        let scope = stamp.scopes.push(text(take_bytes(&mut body)?, MAX_SCOPE)?);
         take_subclock(&mut body, &mut scope.latest, &stamp.clock)?;
     }
     Ok(())
