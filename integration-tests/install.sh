@@ -74,3 +74,31 @@ install_jaeger() {
   IFS=. read -r _ minor patch <<<"$jaeger_version"
   once "$jaeger_home" from_go "$jaeger_home" github.com/jaegertracing/jaeger/cmd/jaeger "v1.$((minor + 63)).$patch" jaeger
 }
+
+# debian COMMAND PACKAGE...: installs packages unless the command is there, where that is ours to do.
+debian() {
+  command -v "$1" >/dev/null && return
+  if ((EUID != 0)) || ! command -v apt-get >/dev/null; then fail "$1 is needed; on Debian, install: ${*:2}"; fi
+  apt-get update -qq >&2
+  DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${@:2}" >&2
+}
+
+tests=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+python_home=$cache/python-$(cksum <"$tests/interop/requirements.txt" | cut -d' ' -f1)
+
+from_pypi() { python3 -m venv "$1" && "$1/bin/pip" install --quiet --requirement "$tests/interop/requirements.txt"; }
+
+# The other languages' clients, and a browser.
+install_test_tools() {
+  debian make build-essential
+  debian pkg-config pkg-config
+  pkg-config --exists openssl zlib || debian 'the OpenSSL and zlib headers' libssl-dev zlib1g-dev
+  debian python3 python3-venv
+  debian javac default-jdk-headless
+  debian mvn maven
+  debian npm npm
+  debian chromium chromium
+  install_kafka
+  once "$python_home" from_pypi "$python_home"
+  npm --prefix "$tests/browser" ci --silent --no-audit --no-fund >&2
+}

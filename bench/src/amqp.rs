@@ -9,7 +9,7 @@ use lapin::options::{BasicAckOptions, QueueDeclareOptions};
 use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, Connection};
 
-use crate::fleet::{NO_STACK, PAYLOAD, constant_header, pair, telemetry, url};
+use crate::fleet::{NO_STACK, PAYLOAD, constant_header, pair, url};
 use crate::harness::Bench;
 use crate::nats::{WINDOW, end_to_end};
 
@@ -18,7 +18,7 @@ const ACK_EVERY: u64 = 100;
 
 pub(crate) fn run(bench: &Bench) -> Result<()> {
     bench.case("amqp/limit", 41, || {
-        let [from, to] = pair(Some(&telemetry(0.0)))?;
+        let [from, to] = pair(Some(&crate::fleet::unsampled()?))?;
         let mut table = FieldTable::default();
         table.insert("antecede".into(), AMQPValue::LongString(constant_header(&from).into()));
         let open = async |node| {

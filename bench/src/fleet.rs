@@ -62,8 +62,13 @@ impl SpanExporter for Discard {
     }
 }
 
-pub(crate) fn telemetry(sampled: f64) -> Telemetry {
-    let sampler = Sampler::ParentBased(Box::new(Sampler::TraceIdRatioBased(sampled)));
+/// The one-call set-up. `main` has set its sampler to a ratio of zero.
+pub(crate) fn unsampled() -> Result<Telemetry> {
+    Ok(Telemetry::otlp("bench")?)
+}
+
+pub(crate) fn sampled() -> Telemetry {
+    let sampler = Sampler::ParentBased(Box::new(Sampler::AlwaysOn));
     let provider = SdkTracerProvider::builder().with_sampler(sampler).with_batch_exporter(Discard).build();
     Telemetry::from_provider(&provider, Discard, Resource::builder_empty().build())
 }

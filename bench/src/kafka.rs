@@ -12,7 +12,7 @@ use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::FutureRecord;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use crate::fleet::{NO_STACK, PAYLOAD, constant_header, pair, telemetry, unique, url};
+use crate::fleet::{NO_STACK, PAYLOAD, constant_header, pair, unique, url};
 use crate::harness::Bench;
 use crate::nats::end_to_end;
 
@@ -30,7 +30,7 @@ pub(crate) fn run(bench: &Bench) -> Result<()> {
     let new = topics.each_ref().map(|topic| NewTopic::new(topic, 1, TopicReplication::Fixed(1)));
     bench.runtime.block_on(admin.create_topics(&new, &Default::default()))?;
 
-    let [from, to] = pair(Some(&telemetry(0.0)))?;
+    let [from, to] = pair(Some(&crate::fleet::unsampled()?))?;
     let header = constant_header(&from);
     let side = |name, topic: &String, is_wrapped: bool| {
         let producer: FutureProducer = wrap(config.create()?, &from);

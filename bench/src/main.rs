@@ -32,6 +32,15 @@ struct Options {
 }
 
 fn main() -> Result<()> {
+    #[allow(unsafe_code, reason = "the standard variables are the only way to configure `Telemetry::otlp`")]
+    for (name, value) in [
+        ("OTEL_TRACES_SAMPLER", "parentbased_traceidratio"),
+        ("OTEL_TRACES_SAMPLER_ARG", "0"),
+        ("OTEL_METRICS_EXPORTER", "none"),
+    ] {
+        // SAFETY: no other thread has started.
+        unsafe { std::env::set_var(name, value) };
+    }
     let Options { json, quick, prefix } = Options::parse();
     let bench = Bench { json, quick, prefix, runtime: tokio::runtime::Runtime::new()? };
     hop::run(&bench)?;

@@ -17,7 +17,7 @@ use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::SdkTracer;
 use tokio::sync::Mutex;
 
-use crate::fleet::{self, ENTRIES, NO_STACK, PAYLOAD, constant_header, pair, telemetry, unique};
+use crate::fleet::{self, ENTRIES, NO_STACK, PAYLOAD, constant_header, pair, unique};
 use crate::harness::{Bench, Side};
 use crate::peers::{Crdts, Peer};
 
@@ -144,7 +144,7 @@ fn constant(values: &[(HeaderName, &str)]) -> Result<impl Fn() -> HeaderMap + Cl
 }
 
 pub(crate) fn run(bench: &Bench) -> Result<()> {
-    let unsampled = telemetry(0.0);
+    let unsampled = fleet::unsampled()?;
     let (all, stamp) = (constant_header(&pair(Some(&unsampled))?[0]), constant_header(&pair(None)?[0]));
     let limit = |name, values: &[(HeaderName, &str)]| {
         let headers = constant(values)?;
@@ -191,7 +191,7 @@ pub(crate) fn run(bench: &Bench) -> Result<()> {
         bench.report("ordering/nats", &timings, "ordered", &["ours"]);
     }
     bench.case("traced/manual", 31, || {
-        let sampled = telemetry(1.0);
+        let sampled = fleet::sampled();
         Ok(vec![wrapped(bench, "ours", pair(Some(&sampled))?, false)?, by_hand(bench, &sampled, &stamp)?])
     })?;
     if bench.wants(&["request/median", "request/p99"]) {

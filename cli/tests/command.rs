@@ -221,6 +221,7 @@ fn files_as_people_save_them_read_alike() {
         let utf16 = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
         let texts = [
             clean.replace('\n', "\r\n"),
+            clean.replace('\n', "\r"),
             clean.replace('\n', " \n\n"),
             format!("\u{feff}{clean}"),
             format!("Run of Monday\n\n{clean}"),

@@ -10,8 +10,9 @@ use crate::{HeadersMut, Node, Notice, Sighting, Stamp};
 #[must_use = "a publication that is dropped before `enqueued` or `sent` counts as failed"]
 pub struct Publication {
     node: Node,
-    /// `None` once the stamp is known to reach no one.
+    /// Kept only while the outcome could matter, so that messages in flight cost little.
     stamp: Option<Stamp>,
+    is_stamped: bool,
     is_judged: bool,
     is_enqueued: bool,
     span: PublishSpan,
@@ -20,7 +21,8 @@ pub struct Publication {
 impl Publication {
     #[inline]
     pub(super) fn new(node: Node, stamp: Stamp, is_judged: bool, span: PublishSpan) -> Self {
-        Self { node, stamp: Some(stamp), is_judged, is_enqueued: false, span }
+        let matters = is_judged || stamp.scope().is_some() || node.hears_notices();
+        Self { node, stamp: matters.then_some(stamp), is_stamped: true, is_judged, is_enqueued: false, span }
     }
 
     /// The client has the message, and will send it even if nobody waits for its confirm.
@@ -50,14 +52,14 @@ impl Publication {
     /// Takes our headers off a message that the broker finds too large, so that it can be sent
     /// as it would have been without them. False if they were off already.
     pub fn leave_off(&mut self, headers: &mut impl HeadersMut) -> bool {
-        let Some(stamp) = self.stamp.take() else {
+        if !std::mem::take(&mut self.is_stamped) {
             return false;
-        };
+        }
         for name in [HEADER, TRACEPARENT, TRACESTATE] {
             headers.remove(name);
         }
         self.node.lock().stats.stamps_left_off += 1;
-        self.retract(stamp);
+        self.retract();
         true
     }
 
@@ -67,9 +69,11 @@ impl Publication {
         (self.stamp, self.is_enqueued) = (None, true);
     }
 
-    fn retract(&self, stamp: Stamp) {
-        self.node.lock().retract(&stamp);
-        self.node.report_notice(&Notice::Unsent { stamp });
+    fn retract(&mut self) {
+        if let Some(stamp) = self.stamp.take() {
+            self.node.lock().retract(&stamp);
+            self.node.report_notice(&Notice::Unsent { stamp });
+        }
     }
 }
 
@@ -78,11 +82,10 @@ impl Drop for Publication {
     fn drop(&mut self) {
         if !self.is_enqueued {
             self.span.fail();
-        }
-        let Some(stamp) = self.stamp.take() else { return };
-        if !self.is_enqueued {
-            self.retract(stamp);
-        } else if self.is_judged {
+            self.retract();
+        } else if self.is_judged
+            && let Some(stamp) = self.stamp.take()
+        {
             let mut state = self.node.lock();
             let verdict = state.detector.sent(&Sighting(stamp));
             state.count(&verdict);

@@ -186,6 +186,11 @@ impl Node {
     }
 
     #[inline]
+    pub(crate) fn hears_notices(&self) -> bool {
+        !self.0.hooks.notices.is_empty()
+    }
+
+    #[inline]
     pub(crate) fn turn_if_watched(&self) -> Option<ReentrantMutexGuard<'_, ()>> {
         self.is_watched().then(|| self.turn())
     }

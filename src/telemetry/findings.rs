@@ -77,6 +77,9 @@ impl FindingSpans {
         if let Some(key) = finding.key().filter(|_| shows_keys) {
             attributes.push(KeyValue::new("antecede.key", key.to_owned()));
         }
+        if shows_keys || finding.key().is_none() {
+            attributes.push(KeyValue::new("antecede.finding.summary", finding.to_string()));
+        }
         if !finding.missing().is_empty() {
             let missing: Vec<_> = finding.missing().iter().map(EventId::to_string).collect();
             attributes.push(KeyValue::new("antecede.missing", missing.join(", ")));

@@ -55,19 +55,21 @@ pub(super) fn read(name: &str, mut reader: impl BufRead, capture: &mut Capture) 
             break;
         }
         ensure!((line.len() as u64) < MAX_LINE, "{name}:{number}: the line is over 1 MiB");
-        let text = line.trim_ascii();
-        let is_title = !has_begun && !text.iter().any(|byte| b"{}".contains(byte));
-        if text.is_empty() || text.starts_with(b"#") || is_title {
-            continue;
+        let lines =
+            str::from_utf8(&line).with_context(|| format!("{name}:{number}: the line is not UTF-8"))?;
+        // JSON holds no bare CR, so one can only end a line.
+        for text in lines.split('\r').map(str::trim) {
+            let is_title = !has_begun && !text.contains(['{', '}']);
+            if !(text.is_empty() || text.starts_with('#') || is_title) {
+                has_begun = true;
+                add(text, capture).with_context(|| format!("{name}:{number}"))?;
+            }
         }
-        has_begun = true;
-        add(text, capture).with_context(|| format!("{name}:{number}"))?;
     }
     Ok(())
 }
 
-fn add(text: &[u8], capture: &mut Capture) -> Result<()> {
-    let text = str::from_utf8(text).context("the line is not UTF-8")?;
+fn add(text: &str, capture: &mut Capture) -> Result<()> {
     let line: Line<'_> = serde_json::from_str(text).map_err(|error| {
         // The position would say "line 1".
         let cause = error.to_string();

@@ -183,7 +183,8 @@ class Chart {
   /** @param {number} lane @returns {number[]} Its events in view, thinned to what can be told apart. */
   marksOf(lane) {
     const [events, depth] = [this.model.laneEvents[lane], this.model.depth];
-    const [marks, end] = [[], this.depthAt(this.width + 60)];
+    const marks = [];
+    const end = this.depthAt(this.width + 60);
     let at = lowerBound(events, depth, this.depthAt(GUTTER - 60));
     while (at < events.length && depth[events[at]] <= end) {
       const next = this.step >= 3 ? at + 1 : lowerBound(events, depth, depth[events[at]] + 3 / this.step);

@@ -3,22 +3,22 @@
 /** @type {(id: string) => HTMLElement} */
 const byId = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
 /** @type {(id: string) => string} */
-const valueOf = (id) => /** @type {HTMLInputElement} */ (byId(id)).value.trim();
+const typed = (id) => /** @type {HTMLInputElement} */ (byId(id)).value.trim();
 
-const model = new Model(JSON.parse(byId("data").textContent ?? ""));
+const timeline = new Model(JSON.parse(byId("data").textContent ?? ""));
 /** @type {Choice} */
 const choice = { lanes: [], selected: null, pinned: null, cones: null, comparison: null, matches: null, findings: [], finding: null };
 const canvas = /** @type {HTMLCanvasElement} */ (byId("chart"));
-const chart = new Chart(model, choice, canvas, /** @type {HTMLCanvasElement} */ (byId("overview")));
-const panel = new Panel(model, choice, (event) => go(event, null), open);
+const chart = new Chart(timeline, choice, canvas, /** @type {HTMLCanvasElement} */ (byId("overview")));
+const panel = new Panel(timeline, choice, (event) => go(event, null), show);
 
 /** A few lanes read best in the order in which they enter; many, by name. */
-const allLanes = model.names.map((_, lane) => lane).filter((lane) => model.laneEvents[lane].length > 0);
+const allLanes = timeline.names.map((_, lane) => lane).filter((lane) => timeline.laneEvents[lane].length > 0);
 allLanes.sort((a, b) =>
-  (allLanes.length <= 6 ? model.depth[model.laneEvents[a][0]] - model.depth[model.laneEvents[b][0]] : 0)
-  || model.names[a].localeCompare(model.names[b], "en", { numeric: true }),
+  (allLanes.length <= 6 ? timeline.depth[timeline.laneEvents[a][0]] - timeline.depth[timeline.laneEvents[b][0]] : 0)
+  || timeline.names[a].localeCompare(timeline.names[b], "en", { numeric: true }),
 );
-const kinds = [...new Set(model.findings.map((finding) => finding.kind))];
+const kinds = [...new Set(timeline.findings.map((finding) => finding.kind))];
 /** At first only the most serious kind is listed. */
 const listedKinds = new Set(kinds.slice(0, 1));
 
@@ -26,8 +26,8 @@ const listedKinds = new Set(kinds.slice(0, 1));
 function select(event, pinned, finding = null) {
   const isPair = event !== null && pinned !== null && event !== pinned;
   Object.assign(choice, { selected: event, pinned, finding });
-  choice.cones = event === null ? null : model.cones(event);
-  choice.comparison = isPair ? model.compare(pinned, event) : null;
+  choice.cones = event === null ? null : timeline.cones(event);
+  choice.comparison = isPair ? timeline.compare(pinned, event) : null;
   byId("detail").replaceChildren(...panel.detail());
   [...byId("findings").querySelectorAll("button")].forEach((button, at) => (button.ariaCurrent = String(choice.findings[at] === finding)));
   chart.redraw();
@@ -41,7 +41,7 @@ function go(event, pinned) {
 }
 
 /** @param {Finding | undefined} finding */
-function open(finding) {
+function show(finding) {
   if (!finding) return;
   const { message, other, delivery } = finding;
   select(other === null ? (delivery ?? message) : message, other, finding);
@@ -49,21 +49,21 @@ function open(finding) {
 }
 
 function filter() {
-  const names = valueOf("node").toLowerCase().split(",").map((name) => name.trim()).filter(Boolean);
-  const nameOf = (/** @type {number} */ lane) => model.names[lane].toLowerCase();
+  const names = typed("node").toLowerCase().split(",").map((name) => name.trim()).filter(Boolean);
+  const nameOf = (/** @type {number} */ lane) => timeline.names[lane].toLowerCase();
   // A whole name means that node alone: `agent-1` leaves out `agent-12`.
   const named = (/** @type {string} */ name) => {
-    const whole = allLanes.filter((lane) => nameOf(lane) === name || model.data.lanes[lane][0].toLowerCase() === name);
+    const whole = allLanes.filter((lane) => nameOf(lane) === name || timeline.data.lanes[lane][0].toLowerCase() === name);
     return whole.length > 0 ? whole : allLanes.filter((lane) => nameOf(lane).includes(name));
   };
   const shown = new Set(names.length > 0 ? names.flatMap(named) : allLanes);
   choice.lanes = allLanes.filter((lane) => shown.has(lane));
-  const matches = (choice.matches = model.matching(valueOf("key"), valueOf("text")));
-  const isInFilter = (/** @type {number | null} */ event) => event !== null && shown.has(model.events.lane[event]) && matches?.[event] !== 0;
-  choice.findings = model.findings.filter((it) => listedKinds.has(it.kind) && [it.message, it.other, it.delivery].some(isInFilter));
+  const matches = (choice.matches = timeline.matching(typed("key"), typed("text")));
+  const isInFilter = (/** @type {number | null} */ event) => event !== null && shown.has(timeline.events.lane[event]) && matches?.[event] !== 0;
+  choice.findings = timeline.findings.filter((it) => listedKinds.has(it.kind) && [it.message, it.other, it.delivery].some(isInFilter));
 
-  const count = model.events.lane.reduce((sum, _, event) => sum + Number(isInFilter(event)), 0).toLocaleString("en");
-  const events = matches || names.length > 0 ? `${count} of ${model.count.toLocaleString("en")}` : count;
+  const count = timeline.events.lane.reduce((sum, _, event) => sum + Number(isInFilter(event)), 0).toLocaleString("en");
+  const events = matches || names.length > 0 ? `${count} of ${timeline.count.toLocaleString("en")}` : count;
   byId("summary").textContent = `${events} events on ${choice.lanes.length.toLocaleString("en")} node${choice.lanes.length === 1 ? "" : "s"}`;
   byId("findings").replaceChildren(...panel.findings());
   chart.measure();
@@ -74,10 +74,10 @@ function move(along, across) {
   const { selected, lanes, pinned } = choice;
   if (lanes.length === 0) return;
   if (selected === null) return go(chart.nearest(lanes[0], chart.depthAt(0)), pinned);
-  const lane = lanes[lanes.indexOf(model.events.lane[selected]) + across];
+  const lane = lanes[lanes.indexOf(timeline.events.lane[selected]) + across];
   if (lane === undefined) return;
-  const events = model.laneEvents[lane];
-  go(across ? chart.nearest(lane, model.depth[selected]) : events[events.indexOf(selected) + along], pinned);
+  const events = timeline.laneEvents[lane];
+  go(across ? chart.nearest(lane, timeline.depth[selected]) : events[events.indexOf(selected) + along], pinned);
 }
 
 function nextMatch() {
@@ -89,7 +89,7 @@ function nextMatch() {
 /** @param {number} by */
 function nextFinding(by) {
   const at = choice.finding ? choice.findings.indexOf(choice.finding) : -Math.max(by, 0);
-  open(choice.findings.at((at + by) % choice.findings.length));
+  show(choice.findings.at((at + by) % choice.findings.length));
 }
 
 /** @type {Record<string, () => void>} */
@@ -135,7 +135,7 @@ canvas.addEventListener("pointermove", ({ buttons, movementX, movementY, offsetX
   }
   const event = chart.eventAt(offsetX, offsetY);
   canvas.style.cursor = event === null ? "grab" : "pointer";
-  canvas.title = event === null ? "" : `${model.title(event)} ${model.text("label", event) || model.text("destination", event)}`;
+  canvas.title = event === null ? "" : `${timeline.title(event)} ${timeline.text("label", event) || timeline.text("destination", event)}`;
 });
 canvas.addEventListener("click", ({ offsetX, offsetY, shiftKey }) => {
   if (dragged < 5) select(chart.eventAt(offsetX, offsetY), shiftKey ? (choice.pinned ?? choice.selected) : null);
@@ -148,7 +148,7 @@ canvas.addEventListener("wheel", (wheel) => {
 }, { passive: false });
 for (const type of /** @type {const} */ (["pointerdown", "pointermove"])) {
   byId("overview").addEventListener(type, ({ buttons, offsetX }) => {
-    if (buttons) chart.centre((offsetX / byId("overview").clientWidth) * model.maxDepth);
+    if (buttons) chart.centre((offsetX / byId("overview").clientWidth) * timeline.maxDepth);
   });
 }
 
@@ -157,7 +157,7 @@ byId("zoom-out").onclick = KEYS["-"];
 byId("fit").onclick = KEYS[0];
 for (const id of ["node", "key", "text"]) byId(id).oninput = filter;
 for (const kind of kinds) {
-  const count = model.findings.filter((finding) => finding.kind === kind).length;
+  const count = timeline.findings.filter((finding) => finding.kind === kind).length;
   const button = element("button", { className: kind, ariaPressed: String(listedKinds.has(kind)) }, `${count.toLocaleString("en")} ${kind}`);
   button.onclick = () => {
     if (!listedKinds.delete(kind)) listedKinds.add(kind);
@@ -168,14 +168,14 @@ for (const kind of kinds) {
 }
 /** @type {(id: string, values: string[]) => void} */
 const suggest = (id, values) => byId(id).append(...[...new Set(values)].filter(Boolean).slice(0, 500).map((value) => element("option", { value })));
-suggest("nodes", allLanes.map((lane) => model.data.lanes[lane][0]));
-suggest("keys", model.events.key.map((key) => model.data.texts[key]));
+suggest("nodes", allLanes.map((lane) => timeline.data.lanes[lane][0]));
+suggest("keys", timeline.events.key.map((key) => timeline.data.texts[key]));
 
 filter();
 chart.zoom(0);
 select(null, null);
 // Open on the first conflict, since that is what one comes for.
-if (choice.findings[0]?.kind === "conflict") open(choice.findings[0]);
+if (choice.findings[0]?.kind === "conflict") show(choice.findings[0]);
 else if (chart.step < 12) chart.zoom(24 / chart.step, chart.xOfDepth(0));
 new ResizeObserver(() => chart.measure()).observe(canvas);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => chart.measure());
