@@ -222,3 +222,17 @@ async fn a_long_chain_that_comes_in_reverse_is_put_right() {
         .for_each(|(at, stamp)| producer.relaying(stamp).publish("heard", at.to_string()));
     assert!(take(&mut stream, 20_000).await.0.iter().map(number).eq(0..20_000));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_failed_relay_leaves_its_message_in_the_scope() {
+    let stage = Stage::new();
+    let (mut stream, producer) = (stage.ordered(), stage.producer());
+    let outbox = producer.relaying(&producer.stamp());
+    outbox
+        .publisher()
+        .prepare(&mut antecede::memory::HeaderMap::new(), antecede::transport::Route::new("heard"))
+        .failed();
+    producer.publish("heard", "2");
+    outbox.publish("heard", "1");
+    assert!(take(&mut stream, 2).await.0.iter().map(number).eq([1, 2]));
+}

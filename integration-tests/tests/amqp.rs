@@ -303,3 +303,27 @@ async fn after_a_lost_connection_the_clock_runs_on_and_held_messages_come_once()
     send(&receiver, &queue, "after").await;
     assert_eq!(next(&mut ordered).await.causality().stamp().unwrap().id().counter, 3);
 }
+
+#[tokio::test]
+async fn what_a_recover_takes_back_is_not_overtaken_by_its_effects() {
+    let (sender, consumer) = (channel(&node("A")).await.scope("s"), node("B"));
+    let (recovering, steady) = (channel(&consumer).await, channel(&consumer).await);
+    let (first, second) = (queue(&sender, &[]).await, queue(&sender, &[]).await);
+    let ordered =
+        Ordered::new(&consumer, "s").source(consume(&recovering, &first, Default::default()).await).unwrap();
+    let mut ordered = ordered.source(consume(&steady, &second, Default::default()).await).unwrap();
+    let cause = sender.stamp();
+    send(&sender, &first, "2").await;
+    send(&sender, &second, "3").await;
+    stays_quiet(&mut ordered, Duration::from_millis(300)).await;
+    recovering.basic_recover(BasicRecoverOptions { requeue: true }).await.unwrap();
+    stays_quiet(&mut ordered, Duration::from_millis(300)).await;
+
+    send(&sender.relaying(&cause), &second, "1").await;
+    for expected in [b"1", b"2", b"3"] {
+        let delivery = next(&mut ordered).await.unwrap();
+        assert!(delivery.data == expected && delivery.ack(BasicAckOptions { multiple: true }).await.unwrap());
+    }
+    stays_quiet(&mut ordered, Duration::from_millis(200)).await;
+    assert!(recovering.status().connected());
+}

@@ -339,3 +339,27 @@ async fn a_rebalance_lets_go_of_what_was_held() {
     stays_quiet(&mut ordered, Duration::from_secs(1)).await;
     assert_eq!((reader.stats().stamped, reader.stats().held), (1, 0));
 }
+
+#[tokio::test]
+async fn neither_a_seek_nor_dropping_the_stream_loses_what_was_held() {
+    let (topic, sender, reader) =
+        (create_kafka_topic(1, &[]).await, producer(&node("A"), &[]).scope("s"), node("B"));
+    let consumer = consumer(&reader, &topic, &[("enable.auto.offset.store", "false")]);
+    let mut ordered = Ordered::new(&reader, "s").max_wait(WAIT).source(consumer.stream()).unwrap();
+    let cause = sender.stamp();
+    for _ in 0..2 {
+        send(&sender, &topic, 0, "").await;
+    }
+    send(&sender.relaying(&cause), &topic, 0, "").await;
+    let mut offset = async || next(&mut ordered).await.unwrap().offset();
+
+    assert_eq!(offset().await, 2);
+    consumer.seek(&topic, 0, Offset::Offset(1), WAIT).unwrap();
+    assert_eq!([offset().await, offset().await, offset().await], [0, 1, 2]);
+
+    sender.stamp();
+    send(&sender, &topic, 0, "").await;
+    stays_quiet(&mut ordered, Duration::from_secs(1)).await;
+    drop(ordered);
+    assert_eq!(soon(consumer.recv()).await.unwrap().offset(), 3);
+}

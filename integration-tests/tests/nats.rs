@@ -246,6 +246,8 @@ async fn a_message_that_only_fits_its_stream_without_a_stamp_is_stored() {
         stream.create_consumer(pull::OrderedConfig::default()).await.unwrap().messages().await.unwrap();
     context.publish(subject.clone(), vec![1; 1000].into()).await.unwrap().await.unwrap();
     drop(context.publish(subject.clone(), vec![2; 1000].into()).await.unwrap());
+    context.wait_for_acks().await;
+    assert_eq!(sender.stats().stamps_left_off, 2);
     for byte in [1, 2] {
         let message = next(&mut messages).await.unwrap();
         assert_eq!(
@@ -253,7 +255,6 @@ async fn a_message_that_only_fits_its_stream_without_a_stamp_is_stored() {
             (&[byte; 1000][..], Status::Unstamped)
         );
     }
-    assert_eq!(sender.stats().stamps_left_off, 2);
     assert!(context.publish(subject, vec![3; 1001].into()).await.unwrap().await.is_err());
 }
 
@@ -300,4 +301,25 @@ async fn a_key_value_store_works_and_carries_no_clock() {
     let store = jetstream::new(connect(&user).await).create_key_value(config).await.unwrap();
     store.put("k", "v".into()).await.unwrap();
     assert_eq!((store.get("k").await.unwrap().unwrap(), user.clock().len()), ("v".into(), 0));
+}
+
+#[tokio::test]
+async fn a_sink_that_is_fed_and_left_holds_up_nobody() {
+    let (client, subject) = (connect(&node("A")).await, unique("subject"));
+    let mut inbox = client.subscribe(subject.clone()).await.unwrap();
+    // With no await that yields, the client's queue fills, and the last messages have to wait.
+    let mut sinks = vec![client.clone(); 2100];
+    for sink in &mut sinks {
+        sink.start_send_unpin(OutboundMessage {
+            subject: subject.clone().into(),
+            reply: None,
+            payload: "".into(),
+            headers: None,
+        })
+        .unwrap();
+    }
+    soon(client.publish(subject, "".into())).await.unwrap();
+    for expected in 1..=2101 {
+        assert_eq!(counter(&next(&mut inbox).await), expected);
+    }
 }

@@ -13,6 +13,8 @@ pub struct Publication {
     /// Kept only while the outcome could matter, so that messages in flight cost little.
     stamp: Option<Stamp>,
     is_stamped: bool,
+    /// Another send of a relayed stamp may succeed, so this one failing says nothing of it.
+    is_relayed: bool,
     is_judged: bool,
     is_enqueued: bool,
     span: PublishSpan,
@@ -20,9 +22,23 @@ pub struct Publication {
 
 impl Publication {
     #[inline]
-    pub(super) fn new(node: Node, stamp: Stamp, is_judged: bool, span: PublishSpan) -> Self {
+    pub(super) fn new(
+        node: Node,
+        stamp: Stamp,
+        is_judged: bool,
+        is_relayed: bool,
+        span: PublishSpan,
+    ) -> Self {
         let matters = is_judged || stamp.scope().is_some() || node.hears_notices();
-        Self { node, stamp: matters.then_some(stamp), is_stamped: true, is_judged, is_enqueued: false, span }
+        Self {
+            node,
+            stamp: matters.then_some(stamp),
+            is_stamped: true,
+            is_relayed,
+            is_judged,
+            is_enqueued: false,
+            span,
+        }
     }
 
     /// The client has the message, and will send it even if nobody waits for its confirm.
@@ -70,7 +86,7 @@ impl Publication {
     }
 
     fn retract(&mut self) {
-        if let Some(stamp) = self.stamp.take() {
+        if let Some(stamp) = self.stamp.take().filter(|_| !self.is_relayed) {
             self.node.lock().retract(&stamp);
             self.node.report_notice(&Notice::Unsent { stamp });
         }

@@ -79,7 +79,8 @@ impl Publisher {
         span.inject(headers);
         headers.set(HEADER, stamp.to_header());
 
-        let mut publication = Publication::new(self.node.clone(), stamp, is_judged, span);
+        let mut publication =
+            Publication::new(self.node.clone(), stamp, is_judged, self.intent.relayed.is_some(), span);
         if !headers.fits() {
             headers.remove(TRACEPARENT);
             headers.remove(TRACESTATE);

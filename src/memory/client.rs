@@ -169,8 +169,8 @@ impl Source for Subscriber {
         self.poll_read(cx).map(|(packet, arrival)| Some(Taken::Message(packet, arrival)))
     }
 
-    fn hand_over(&mut self, packet: Self::Raw, arrival: Arrival) -> Option<Message> {
-        Some(self.deliver(packet, arrival))
+    fn hand_over(&mut self, packet: Self::Raw, arrival: Arrival) -> Message {
+        self.deliver(packet, arrival)
     }
 }
 

@@ -159,7 +159,7 @@ impl<'a, T> Ordered<'a, T> {
         for _ in 0..BATCH {
             match std::task::ready!(self.poll_inputs(cx)) {
                 Some(Taken::Message(ticket, arrival)) => {
-                    self.sequencer.push(Parcel { arrival, ticket }, Instant::now)
+                    self.sequencer.push(Parcel::new(arrival, ticket), Instant::now)
                 }
                 Some(Taken::Other(item)) => return Poll::Ready(Some(item)),
                 None => {
@@ -239,11 +239,14 @@ impl<T> Stream for Ordered<'_, T> {
                     _ => {}
                 }
             }
-            if let Some(Parcel { arrival, ticket: (input, slot) }) = this.sequencer.ready.pop_front()
-                && let Some(item) = this.inputs[input].0.hand_over(slot, arrival)
-            {
-                return Poll::Ready(Some(item));
+            let Some(parcel) = this.sequencer.ready.pop_front() else { continue };
+            let mut is_held =
+                |it: &Parcel<Ticket>| this.inputs[it.ticket.0].0.still_holds(it.ticket.1, &it.arrival);
+            if is_held(&parcel) {
+                let (input, slot) = parcel.ticket;
+                return Poll::Ready(Some(this.inputs[input].0.hand_over(slot, parcel.arrival)));
             }
+            this.sequencer.purge(&parcel, is_held, Instant::now());
         }
     }
 }

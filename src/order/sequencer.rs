@@ -23,6 +23,15 @@ const MAX_DOUBT: u32 = 4 * DOUBT_PER_GAP;
 pub(super) struct Parcel<T> {
     pub(super) arrival: Arrival,
     pub(super) ticket: T,
+    /// Once it is ready: its sender's progress before that.
+    progress_before: u64,
+}
+
+impl<T> Parcel<T> {
+    #[inline]
+    pub(super) fn new(arrival: Arrival, ticket: T) -> Self {
+        Self { arrival, ticket, progress_before: 0 }
+    }
 }
 
 #[derive(Debug)]
@@ -102,7 +111,7 @@ impl<T> Sequencer<T> {
 
     /// `now` is called only where it matters, which is never for messages that come in order.
     #[inline]
-    pub(super) fn push(&mut self, parcel: Parcel<T>, now: impl Fn() -> Instant) {
+    pub(super) fn push(&mut self, mut parcel: Parcel<T>, now: impl Fn() -> Instant) {
         let stamp = parcel.arrival.stamp();
         if self.backlog_seen.is_none() || stamp.is_some_and(|stamp| self.predates(stamp.event())) {
             self.backlog_seen = Some(now());
@@ -122,6 +131,7 @@ impl<T> Sequencer<T> {
         };
 
         let now = now();
+        parcel.arrival.held.get_or_insert_default();
         let serial = self.next_serial;
         self.next_serial += 1;
         self.held_bytes += weight(&parcel);
@@ -135,6 +145,24 @@ impl<T> Sequencer<T> {
             }
             self.released_when_full += u64::from(!was_partial);
         }
+    }
+
+    /// After a source has lost `lost`, drops all others that are no longer `held`. What was ready
+    /// is judged again, since a dropped message has not been delivered after all.
+    #[cold]
+    pub(super) fn purge(&mut self, lost: &Parcel<T>, mut held: impl FnMut(&Parcel<T>) -> bool, now: Instant) {
+        let ready = std::mem::take(&mut self.ready);
+        for parcel in ready.iter().rev().chain([lost]) {
+            if let Some(progress) = self.id_in_scope(parcel).and_then(|id| self.delivered.get_mut(&id.node)) {
+                progress.counter = parcel.progress_before;
+            }
+        }
+        let gone: Vec<_> =
+            self.held.iter().filter(|(_, it)| !held(&it.parcel)).map(|(&serial, _)| serial).collect();
+        for serial in gone {
+            self.unhold(serial, now);
+        }
+        ready.into_iter().filter(held).for_each(|parcel| self.push(parcel, || now));
     }
 
     /// Releases what has waited its full time.
@@ -179,7 +207,9 @@ impl<T> Sequencer<T> {
             self.doubt = (self.doubt + DOUBT_PER_GAP).min(2 * MAX_DOUBT);
             self.is_partial |= self.doubt >= MAX_DOUBT;
         }
-        unmet.iter().for_each(|cause| self.advance(cause.id(), Some(cause.date)));
+        for cause in unmet {
+            self.advance(cause.id(), Some(cause.date));
+        }
         let sender = self.release(parcel);
         for sender in unmet.iter().map(|cause| cause.node).chain(sender) {
             self.wake(sender, now);
@@ -213,28 +243,30 @@ impl<T> Sequencer<T> {
         self.held_bytes -= weight(&parcel);
         self.by_awaited.remove(&(awaits, serial));
         self.by_id.remove(&(parcel.arrival.seen.stamp().id(), serial));
-        parcel.arrival.held = Some(now - since);
+        *parcel.arrival.held.get_or_insert_default() += now - since;
         Some(parcel)
     }
 
     /// Queues a message for the application. Returns its sender if it is in scope.
     #[inline]
-    fn release(&mut self, parcel: Parcel<T>) -> Option<NodeId> {
+    fn release(&mut self, mut parcel: Parcel<T>) -> Option<NodeId> {
         let id = self.id_in_scope(&parcel);
+        parcel.progress_before = id.map_or(0, |id| self.advance(id, None));
         self.ready.push_back(parcel);
-        self.advance(id?, None);
         id.map(|id| id.node)
     }
 
+    /// Returns the sender's progress before.
     #[inline]
-    fn advance(&mut self, id: EventId, given_up: Option<Date>) {
+    fn advance(&mut self, id: EventId, given_up: Option<Date>) -> u64 {
         self.releases += 1;
         let progress = self.delivered.entry(id.node).or_insert(Progress {
             counter: 0,
             touched: 0,
             unheard_since: given_up,
         });
-        progress.counter = progress.counter.max(id.counter);
+        let before = progress.counter;
+        progress.counter = before.max(id.counter);
         progress.touched = self.releases;
         progress.unheard_since = given_up.and(progress.unheard_since);
         if self.delivered.len() > MAX_SENDERS {
@@ -242,6 +274,7 @@ impl<T> Sequencer<T> {
             let median = *touched.select_nth_unstable(MAX_SENDERS / 2).1;
             self.delivered.retain(|_, progress| progress.touched >= median);
         }
+        before
     }
 
     #[inline]

@@ -23,9 +23,19 @@ pub trait Source: Send {
     /// Takes the next message, [`read`](crate::transport::Subscription::read) but not handed over.
     fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Self::Raw, Self::Item>>>;
 
-    /// [Hands a message over](crate::transport::Subscription::hand_over). `None` lets go of one
-    /// that the broker has taken back meanwhile and will deliver anew.
-    fn hand_over(&mut self, raw: Self::Raw, arrival: Arrival) -> Option<Self::Item>;
+    /// False if the broker has taken the message back, and will deliver it anew. It is then dropped.
+    fn still_holds(&mut self, raw: &Self::Raw, arrival: &Arrival) -> bool {
+        let _ = (raw, arrival);
+        true
+    }
+
+    /// [Hands a message over](crate::transport::Subscription::hand_over).
+    fn hand_over(&mut self, raw: Self::Raw, arrival: Arrival) -> Self::Item;
+
+    /// Gets back a message that was still held when the stream was dropped.
+    fn give_back(&mut self, raw: Self::Raw) {
+        let _ = raw;
+    }
 
     /// How often the broker must hear that a held message is still wanted.
     fn keep_alive_interval(&self) -> Option<Duration> {
@@ -63,7 +73,9 @@ impl<Raw, T, E> Taken<Raw, Result<T, E>> {
 /// A source with its types erased. It keeps the raw messages, so none is boxed.
 pub(super) trait Input<T>: Send {
     fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<usize, T>>>;
-    fn hand_over(&mut self, slot: usize, arrival: Arrival) -> Option<T>;
+    /// If not, the message is dropped.
+    fn still_holds(&mut self, slot: usize, arrival: &Arrival) -> bool;
+    fn hand_over(&mut self, slot: usize, arrival: Arrival) -> T;
     fn keep_alive(&self, slot: usize);
 }
 
@@ -89,11 +101,25 @@ impl<S: Source, F: FnMut(S::Item) -> T + Send, T> Input<T> for Mapped<S, F> {
         })
     }
 
-    fn hand_over(&mut self, slot: usize, arrival: Arrival) -> Option<T> {
-        self.source.hand_over(self.taken.remove(slot), arrival).map(&mut self.map)
+    fn still_holds(&mut self, slot: usize, arrival: &Arrival) -> bool {
+        let holds = self.source.still_holds(&self.taken[slot], arrival);
+        if !holds {
+            self.taken.remove(slot);
+        }
+        holds
+    }
+
+    fn hand_over(&mut self, slot: usize, arrival: Arrival) -> T {
+        (self.map)(self.source.hand_over(self.taken.remove(slot), arrival))
     }
 
     fn keep_alive(&self, slot: usize) {
         self.source.keep_alive(&self.taken[slot]);
+    }
+}
+
+impl<S: Source, F> Drop for Mapped<S, F> {
+    fn drop(&mut self) {
+        self.taken.drain().for_each(|raw| self.source.give_back(raw));
     }
 }

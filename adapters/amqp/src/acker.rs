@@ -1,3 +1,4 @@
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use futures_util::future::try_join_all;
@@ -55,15 +56,28 @@ impl Acker {
 /// A channel's unsettled deliveries in the order in which the application got them. It is kept
 /// only once a consumer of the channel is ordered.
 #[derive(Debug, Default)]
-pub(crate) struct Ledger(OnceLock<Mutex<LinkedHashMap<DeliveryTag, lapin::Acker>>>);
+pub(crate) struct Ledger {
+    unsettled: OnceLock<Mutex<LinkedHashMap<DeliveryTag, lapin::Acker>>>,
+    recoveries: AtomicU64,
+}
 
 impl Ledger {
     pub(crate) fn open(&self) {
-        self.0.get_or_init(Mutex::default);
+        self.unsettled.get_or_init(Mutex::default);
+    }
+
+    /// Voids every tag given out so far, as `basic_recover` does at the broker.
+    pub(crate) fn recover(&self) {
+        self.recoveries.fetch_add(1, Ordering::Relaxed);
+        self.settle(0, true);
+    }
+
+    pub(crate) fn recoveries(&self) -> u64 {
+        self.recoveries.load(Ordering::Relaxed)
     }
 
     pub(crate) fn enter(&self, tag: DeliveryTag, acker: &lapin::Acker) {
-        if let Some(mut unsettled) = self.0.get().map(Mutex::lock) {
+        if let Some(mut unsettled) = self.unsettled.get().map(Mutex::lock) {
             while unsettled.front().is_some_and(|(_, acker)| !acker.usable()) {
                 unsettled.pop_front();
             }
@@ -73,7 +87,7 @@ impl Ledger {
 
     /// Strikes a delivery off. For `multiple`, returns those to settle singly in its place.
     pub(crate) fn settle(&self, tag: DeliveryTag, multiple: bool) -> Option<Vec<lapin::Acker>> {
-        let mut unsettled = self.0.get()?.lock();
+        let mut unsettled = self.unsettled.get()?.lock();
         if !multiple {
             unsettled.remove(&tag);
             return None;

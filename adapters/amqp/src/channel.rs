@@ -151,6 +151,18 @@ impl Channel {
         self.raw().basic_reject(delivery_tag, options).await
     }
 
+    /// As [`lapin::Channel::basic_recover`]. Messages that ordering holds are let go.
+    pub async fn basic_recover(&self, options: BasicRecoverOptions) -> Result<()> {
+        self.shared.ledger.recover();
+        self.raw().basic_recover(options).await
+    }
+
+    /// As [`lapin::Channel::basic_recover_async`]. Messages that ordering holds are let go.
+    pub async fn basic_recover_async(&self, options: BasicRecoverAsyncOptions) -> Result<()> {
+        self.shared.ledger.recover();
+        self.raw().basic_recover_async(options).await
+    }
+
     /// As [`lapin::Channel::tx_select`]. Publishes then count in conflicts only once committed.
     pub async fn tx_select(&self) -> Result<()> {
         self.raw().tx_select().await.inspect(|()| self.shared.transaction.begin())
@@ -181,8 +193,6 @@ impl Channel {
         async fn access_request(&self, realm: ShortString, options: AccessRequestOptions) -> Result<()>;
         async fn basic_qos(&self, prefetch_count: ShortUInt, options: BasicQosOptions) -> Result<()>;
         async fn basic_cancel(&self, consumer_tag: ShortString, options: BasicCancelOptions) -> Result<()>;
-        async fn basic_recover(&self, options: BasicRecoverOptions) -> Result<()>;
-        async fn basic_recover_async(&self, options: BasicRecoverAsyncOptions) -> Result<()>;
         async fn exchange_declare(&self, exchange: ShortString, kind: ExchangeKind, options: ExchangeDeclareOptions, arguments: FieldTable)
             -> Result<()>;
         async fn exchange_delete(&self, exchange: ShortString, options: ExchangeDeleteOptions) -> Result<()>;

@@ -51,7 +51,8 @@ impl Stream for Consumer {
 }
 
 impl Source for Consumer {
-    type Raw = lapin::message::Delivery;
+    /// With the number of times that its channel had been told to recover.
+    type Raw = (lapin::message::Delivery, u64);
     type Item = Result<Delivery>;
 
     fn prepare_to_hold(&mut self) -> std::result::Result<(), ConfigError> {
@@ -65,14 +66,17 @@ impl Source for Consumer {
     }
 
     fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Self::Raw, Self::Item>>> {
-        self.raw
-            .poll_next_unpin(cx)
-            .map(|next| Some(Taken::from_result(next?, |raw| self.receiver.read(raw))))
+        let taken = self.raw.poll_next_unpin(cx).map_ok(|raw| (raw, self.receiver.ledger.recoveries()));
+        taken.map(|next| Some(Taken::from_result(next?, |(raw, _)| self.receiver.read(raw))))
     }
 
-    fn hand_over(&mut self, raw: Self::Raw, arrival: Arrival) -> Option<Self::Item> {
-        // When a channel is lost, the broker requeues all that it had delivered there.
-        (!raw.acker.poisoned()).then(|| Ok(self.receiver.hand_over(raw, arrival)))
+    // When a channel is lost or told to recover, the broker requeues all that it had delivered there.
+    fn still_holds(&mut self, (raw, recoveries): &Self::Raw, _: &Arrival) -> bool {
+        !raw.acker.poisoned() && *recoveries == self.receiver.ledger.recoveries()
+    }
+
+    fn hand_over(&mut self, (raw, _): Self::Raw, arrival: Arrival) -> Self::Item {
+        Ok(self.receiver.hand_over(raw, arrival))
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use antecede::Node;
 use antecede::transport::{Arrival, Route, Subscription};
-use parking_lot::{Mutex, MutexGuard};
+use parking_lot::Mutex;
 use rdkafka::consumer::{CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata, RebalanceProtocol};
 use rdkafka::error::KafkaResult;
 use rdkafka::groups::GroupList;
@@ -58,8 +58,23 @@ impl Receiver {
         Ok(self.hand_over(raw, arrival))
     }
 
-    pub(crate) fn offsets(&self) -> Option<MutexGuard<'_, Offsets>> {
-        self.offsets.get().map(Mutex::lock)
+    /// `None` unless the consumer is ordered.
+    pub(crate) fn partition<T>(
+        &self,
+        topic: &str,
+        partition: i32,
+        with: impl FnOnce(&mut Partition) -> T,
+    ) -> Option<T> {
+        Some(with(self.offsets.get()?.lock().partition(topic, partition)))
+    }
+
+    /// Drops what a seek makes the client deliver again. Other targets show when they arrive.
+    fn sought(&self, topic: &str, partition: i32, target: Offset) {
+        match target {
+            Offset::Beginning => self.partition(topic, partition, |it| it.rewind(0)),
+            Offset::Offset(offset) => self.partition(topic, partition, |it| it.rewind(offset)),
+            _ => None,
+        };
     }
 
     /// On an ordered consumer, a copy of the list with each position passed through `limit`.
@@ -68,7 +83,7 @@ impl Receiver {
         list: &TopicPartitionList,
         limit: fn(&mut Partition, i64) -> i64,
     ) -> KafkaResult<Option<TopicPartitionList>> {
-        let Some(mut offsets) = self.offsets() else { return Ok(None) };
+        let Some(mut offsets) = self.offsets.get().map(Mutex::lock) else { return Ok(None) };
         let list = list.clone();
         for mut element in list.elements() {
             if let Offset::Offset(position) = element.offset() {
@@ -145,6 +160,30 @@ impl<T: Client<Role = Receiver> + Consumer<C>, C: ConsumerContext> Consumer<C> f
         }
     }
 
+    fn seek<W: Into<Timeout>>(
+        &self,
+        topic: &str,
+        partition: i32,
+        offset: Offset,
+        timeout: W,
+    ) -> KafkaResult<()> {
+        self.raw
+            .seek(topic, partition, offset, timeout)
+            .inspect(|()| self.role.sought(topic, partition, offset))
+    }
+
+    fn seek_partitions<W: Into<Timeout>>(
+        &self,
+        list: TopicPartitionList,
+        timeout: W,
+    ) -> KafkaResult<TopicPartitionList> {
+        let results = self.raw.seek_partitions(list, timeout)?;
+        for moved in results.elements().iter().filter(|element| element.error().is_ok()) {
+            self.role.sought(moved.topic(), moved.partition(), moved.offset());
+        }
+        Ok(results)
+    }
+
     fn position(&self) -> KafkaResult<TopicPartitionList> {
         let list = self.raw.position()?;
         Ok(self.role.limited(&list, |partition, position| partition.behind_held(position))?.unwrap_or(list))
@@ -159,8 +198,6 @@ impl<T: Client<Role = Receiver> + Consumer<C>, C: ConsumerContext> Consumer<C> f
         fn unassign() -> KafkaResult<()>;
         fn incremental_assign(assignment: &TopicPartitionList) -> KafkaResult<()>;
         fn incremental_unassign(assignment: &TopicPartitionList) -> KafkaResult<()>;
-        fn seek<W>(topic: &str, partition: i32, offset: Offset, timeout: W) -> KafkaResult<()>;
-        fn seek_partitions<W>(list: TopicPartitionList, timeout: W) -> KafkaResult<TopicPartitionList>;
         fn commit_consumer_state(mode: CommitMode) -> KafkaResult<()>;
         fn subscription() -> KafkaResult<TopicPartitionList>;
         fn assignment() -> KafkaResult<TopicPartitionList>;

@@ -3,7 +3,7 @@
 //! Kafka keeps one position for each partition, so committing a message also commits those before
 //! it. Here it commits those that the application *got* before it, and no others.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 
 /// For an application that never commits: older deliveries than this count as finished.
 const MAX_UNFINISHED: usize = 100_000;
@@ -22,47 +22,63 @@ impl Offsets {
 
 #[derive(Debug, Default)]
 pub(crate) struct Partition {
-    /// Rises each time that a seek or a new assignment goes back.
-    epoch: u64,
     /// One past the last offset taken from the client.
     next: i64,
-    held: BTreeSet<i64>,
+    /// Each held offset's ticket, which tells a message from a later copy of it.
+    held: BTreeMap<i64, u64>,
+    tickets: u64,
+    /// The first offset that was let go, until the client delivers from this partition again.
+    let_go: Option<i64>,
     /// Handed over and not yet finished: in that order, and sorted.
     handed: VecDeque<i64>,
     unfinished: BTreeSet<i64>,
 }
 
 impl Partition {
-    /// Notes a message as held. Returns the epoch to give back with it.
+    /// Notes a message as held, and returns its ticket.
     pub(crate) fn take(&mut self, offset: i64) -> u64 {
-        if offset < self.next {
-            self.revoke();
-        }
-        self.next = offset + 1;
-        self.held.insert(offset);
-        self.epoch
+        self.rewind(offset);
+        (self.next, self.let_go) = (offset + 1, None);
+        self.tickets += 1;
+        self.held.insert(offset, self.tickets);
+        self.tickets
     }
 
-    /// False for a message from before a rewind, which the client is delivering again.
-    pub(crate) fn hand_over(&mut self, offset: i64, epoch: u64) -> bool {
-        if epoch != self.epoch {
-            return false;
-        }
+    pub(crate) fn holds(&self, offset: i64, ticket: u64) -> bool {
+        self.held.get(&offset) == Some(&ticket)
+    }
+
+    pub(crate) fn hand_over(&mut self, offset: i64) {
         self.held.remove(&offset);
         self.handed.push_back(offset);
         self.unfinished.insert(offset);
         self.finish(self.handed.len().saturating_sub(MAX_UNFINISHED));
-        true
+    }
+
+    /// The client will deliver again from `offset`. What is held below that stays.
+    pub(crate) fn rewind(&mut self, offset: i64) {
+        if offset < self.next {
+            self.held.split_off(&offset);
+            self.unfinished.split_off(&offset);
+            self.handed.retain(|&handed| handed < offset);
+            (self.next, self.let_go) = (offset, Some(offset));
+        }
     }
 
     /// Lets go of all that is held, on losing the partition.
     pub(crate) fn revoke(&mut self) {
-        *self = Self { epoch: self.epoch + 1, ..Self::default() };
+        self.let_go = Some(self.behind_held(self.next));
+        self.held.clear();
     }
 
-    /// `position`, or the first held offset if that is lower.
+    /// `position`, or the first offset that is held or was let go if that is lower.
     pub(crate) fn behind_held(&self, position: i64) -> i64 {
-        self.held.first().map_or(position, |&held| held.min(position))
+        self.held
+            .keys()
+            .next()
+            .into_iter()
+            .chain(&self.let_go)
+            .fold(position, |least, &offset| least.min(offset))
     }
 
     /// The position to commit, when the application asks for `position`.
@@ -85,24 +101,41 @@ impl Partition {
 mod tests {
     use super::Partition;
 
+    fn having_taken(count: i64) -> (Partition, Vec<u64>) {
+        let mut partition = Partition::default();
+        let tickets = (0..count).map(|offset| partition.take(offset)).collect();
+        (partition, tickets)
+    }
+
     #[test]
     fn a_commit_passes_only_what_the_application_has_finished() {
-        let mut partition = Partition::default();
-        let epochs = [0, 1, 2].map(|offset| partition.take(offset));
-        assert!(partition.hand_over(2, epochs[2]));
+        let (mut partition, _) = having_taken(3);
+        partition.hand_over(2);
         assert_eq!(partition.commit(3), 0);
-        assert!(partition.hand_over(0, epochs[0]) && partition.hand_over(1, epochs[1]));
+        partition.hand_over(0);
+        partition.hand_over(1);
         assert_eq!(partition.commit(3), 0, "asking again must not pass what was handed over since");
         assert_eq!(partition.commit(1), 1);
         assert_eq!(partition.commit(2), 3);
     }
 
     #[test]
-    fn a_rewind_lets_go_of_what_was_held() {
-        let mut partition = Partition::default();
-        let before = partition.take(5);
-        let after = partition.take(5);
-        assert!(!partition.hand_over(5, before));
-        assert!(partition.hand_over(5, after));
+    fn a_rewind_lets_go_only_of_what_will_come_again() {
+        let (mut partition, tickets) = having_taken(3);
+        let again = partition.take(2);
+        assert!(
+            partition.holds(0, tickets[0]) && partition.holds(2, again) && !partition.holds(2, tickets[2])
+        );
+        partition.hand_over(2);
+        assert_eq!(partition.commit(3), 0);
+    }
+
+    #[test]
+    fn a_late_commit_does_not_pass_what_a_revoke_let_go() {
+        let (mut partition, tickets) = having_taken(2);
+        partition.hand_over(1);
+        partition.revoke();
+        assert!(!partition.holds(0, tickets[0]));
+        assert_eq!(partition.commit(2), 0);
     }
 }

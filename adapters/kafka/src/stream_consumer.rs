@@ -2,17 +2,19 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use antecede::ConfigError;
 use antecede::transport::{Arrival, Source, Taken};
 use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
-use rdkafka::Message;
 use rdkafka::consumer::{Consumer, ConsumerContext, DefaultConsumerContext, stream_consumer as raw};
 use rdkafka::error::KafkaResult;
 use rdkafka::util::DefaultRuntime;
+use rdkafka::{Message, Offset, TopicPartitionList};
 
 use crate::consumer::Receiver;
+use crate::offsets::Partition;
 use crate::{BorrowedMessage, Client, Wrapped, ffi};
 
 /// A wrapped [`rdkafka::consumer::StreamConsumer`].
@@ -86,7 +88,7 @@ impl<'a, C: ConsumerContext, R> Stream for MessageStream<'a, C, R> {
 }
 
 impl<'a, C: ConsumerContext, R: Send + Sync> Source for MessageStream<'a, C, R> {
-    /// With the epoch of its partition.
+    /// With its ticket.
     type Raw = (rdkafka::message::BorrowedMessage<'a>, u64);
     type Item = KafkaResult<BorrowedMessage<'a>>;
 
@@ -104,28 +106,44 @@ impl<'a, C: ConsumerContext, R: Send + Sync> Source for MessageStream<'a, C, R> 
     fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Self::Raw, Self::Item>>> {
         let receiver = &self.consumer.role;
         let taken = self.raw.poll_next_unpin(cx).map_ok(|raw| {
-            let epoch = receiver
-                .offsets()
-                .map_or(0, |mut all| all.partition(raw.topic(), raw.partition()).take(raw.offset()));
-            (raw, epoch)
+            let ticket = receiver.partition(raw.topic(), raw.partition(), |it| it.take(raw.offset()));
+            (raw, ticket.unwrap_or_default())
         });
         taken.map(|next| Some(Taken::from_result(next?, |(raw, _)| receiver.read(raw))))
     }
 
-    fn hand_over(&mut self, (raw, epoch): Self::Raw, arrival: Arrival) -> Option<Self::Item> {
+    fn still_holds(&mut self, raw: &Self::Raw, arrival: &Arrival) -> bool {
+        let (topic, partition) = (raw.0.topic(), raw.0.partition());
         // Rebalance callbacks are fixed when a consumer is made, so the assignment is asked.
-        let is_lost = |assigned: rdkafka::TopicPartitionList| {
-            assigned.find_partition(raw.topic(), raw.partition()).is_none()
-        };
-        let is_revoked = arrival.was_held() && self.consumer.assignment().is_ok_and(is_lost);
-        if let Some(mut offsets) = self.consumer.role.offsets() {
-            let partition = offsets.partition(raw.topic(), raw.partition());
-            if is_revoked {
-                partition.revoke();
-            }
-            partition.hand_over(raw.offset(), epoch).then_some(())?;
+        let is_lost = |assigned: TopicPartitionList| assigned.find_partition(topic, partition).is_none();
+        if arrival.was_held() && self.holds(raw) && self.consumer.assignment().is_ok_and(is_lost) {
+            self.consumer.role.partition(topic, partition, Partition::revoke);
         }
-        Some(Ok(self.consumer.role.hand_over(raw, arrival)))
+        self.holds(raw)
+    }
+
+    fn hand_over(&mut self, (raw, _): Self::Raw, arrival: Arrival) -> Self::Item {
+        self.consumer.role.partition(raw.topic(), raw.partition(), |it| it.hand_over(raw.offset()));
+        Ok(self.consumer.role.hand_over(raw, arrival))
+    }
+
+    fn give_back(&mut self, raw: Self::Raw) {
+        if self.holds(&raw) {
+            // If this fails, the offset stays held, and is read again after a restart.
+            let _ = self.consumer.seek(
+                raw.0.topic(),
+                raw.0.partition(),
+                Offset::Offset(raw.0.offset()),
+                Duration::ZERO,
+            );
+        }
+    }
+}
+
+impl<C: ConsumerContext, R> MessageStream<'_, C, R> {
+    fn holds(&self, (raw, ticket): &(rdkafka::message::BorrowedMessage<'_>, u64)) -> bool {
+        self.consumer.role.partition(raw.topic(), raw.partition(), |it| it.holds(raw.offset(), *ticket))
+            != Some(false)
     }
 }
 

@@ -1,29 +1,17 @@
-use std::fmt;
 use std::pin::Pin;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 
 use async_nats::PublishError;
+use async_nats::client::PublishErrorKind;
 use async_nats::message::OutboundMessage;
-use futures_util::Sink;
-use futures_util::future::BoxFuture;
-use parking_lot::Mutex;
-use tokio::task::unconstrained;
+use futures_util::{FutureExt, Sink};
+use tokio::task::{JoinHandle, unconstrained};
 
 use crate::Client;
 
-/// The sink's message that is waiting for room. The mutex only keeps the client `Sync`.
-#[derive(Default)]
-pub(crate) struct InFlight(Mutex<Option<BoxFuture<'static, Result<(), PublishError>>>>);
-
-impl InFlight {
-    fn poll(&mut self, cx: &mut Context<'_>) -> Poll<Result<(), PublishError>> {
-        let slot = self.0.get_mut();
-        let Some(send) = slot else { return Poll::Ready(Ok(())) };
-        let result = ready!(send.as_mut().poll(cx));
-        *slot = None;
-        Poll::Ready(result)
-    }
-}
+/// The sink's message that is waiting for its turn.
+#[derive(Debug, Default)]
+pub(crate) struct InFlight(Option<JoinHandle<Result<(), PublishError>>>);
 
 impl Clone for InFlight {
     fn clone(&self) -> Self {
@@ -31,28 +19,24 @@ impl Clone for InFlight {
     }
 }
 
-impl fmt::Debug for InFlight {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("InFlight").finish_non_exhaustive()
-    }
-}
-
 impl Sink<OutboundMessage> for Client {
     type Error = PublishError;
 
     fn poll_ready(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), PublishError>> {
-        self.in_flight.poll(cx)
+        let Some(send) = &mut self.in_flight.0 else { return Poll::Ready(Ok(())) };
+        let result = ready!(send.poll_unpin(cx));
+        self.in_flight.0 = None;
+        Poll::Ready(result.unwrap_or(Err(PublishErrorKind::Send.into())))
     }
 
     fn start_send(mut self: Pin<&mut Self>, message: OutboundMessage) -> Result<(), PublishError> {
         let client = self.clone();
-        *self.in_flight.0.get_mut() =
-            Some(Box::pin(unconstrained(async move { client.send(message).await })));
-        // Usually there is room, and the message goes at once as it does on the client's own sink.
-        match self.in_flight.poll(&mut Context::from_waker(Waker::noop())) {
-            Poll::Ready(result) => result,
-            Poll::Pending => Ok(()),
-        }
+        let mut send = Box::pin(async move { client.send(message).await });
+        unconstrained(&mut send).now_or_never().unwrap_or_else(|| {
+            // It is in line at the gate now, and must go on even if the sink is never polled again.
+            self.in_flight.0 = Some(tokio::spawn(send));
+            Ok(())
+        })
     }
 
     fn poll_flush(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), PublishError>> {

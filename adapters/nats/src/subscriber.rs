@@ -55,7 +55,7 @@ impl Source for Subscriber {
     }
 
     #[inline]
-    fn hand_over(&mut self, raw: Self::Raw, arrival: Arrival) -> Option<Message> {
-        Some(self.receiver.hand_over(raw, arrival))
+    fn hand_over(&mut self, raw: Self::Raw, arrival: Arrival) -> Message {
+        self.receiver.hand_over(raw, arrival)
     }
 }

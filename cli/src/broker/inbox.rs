@@ -71,12 +71,12 @@ impl<'a> Source for Inbox<'a> {
         }
     }
 
-    fn hand_over(&mut self, raw: Raw<'a>, arrival: Arrival) -> Option<Self::Item> {
+    fn hand_over(&mut self, raw: Raw<'a>, arrival: Arrival) -> Self::Item {
         match (self, raw) {
-            (Self::Memory(source), Raw::Memory(raw)) => source.hand_over(raw, arrival).map(from_memory),
-            (Self::Nats(source), Raw::Nats(raw)) => source.hand_over(raw, arrival).map(from_nats),
-            (Self::Amqp(source), Raw::Amqp(raw)) => source.hand_over(raw, arrival).map(from_amqp),
-            (Self::Kafka(source), Raw::Kafka(raw)) => source.hand_over(raw, arrival).map(from_kafka),
+            (Self::Memory(source), Raw::Memory(raw)) => from_memory(source.hand_over(raw, arrival)),
+            (Self::Nats(source), Raw::Nats(raw)) => from_nats(source.hand_over(raw, arrival)),
+            (Self::Amqp(source), Raw::Amqp(raw)) => from_amqp(source.hand_over(raw, arrival)),
+            (Self::Kafka(source), Raw::Kafka(raw)) => from_kafka(source.hand_over(raw, arrival)),
             _ => unreachable!("a source gets back only what it gave"),
         }
     }
@@ -85,16 +85,12 @@ impl<'a> Source for Inbox<'a> {
 /// A source's messages as they come, with no ordering.
 pub(crate) fn unordered<S: Source>(mut source: S) -> impl Stream<Item = S::Item> + Unpin {
     futures_util::stream::poll_fn(move |cx| {
-        loop {
-            let item = match std::task::ready!(source.poll_take(cx)) {
-                None => return Poll::Ready(None),
-                Some(Taken::Other(item)) => Some(item),
-                Some(Taken::Message(raw, arrival)) => source.hand_over(raw, arrival),
-            };
-            if item.is_some() {
-                return Poll::Ready(item);
-            }
-        }
+        source.poll_take(cx).map(|taken| {
+            Some(match taken? {
+                Taken::Other(item) => item,
+                Taken::Message(raw, arrival) => source.hand_over(raw, arrival),
+            })
+        })
     })
 }
 

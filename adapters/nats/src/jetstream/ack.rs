@@ -9,6 +9,7 @@ use async_nats::jetstream::{Context, Error, ErrorCode};
 use async_nats::{HeaderMap, Subject};
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
+use tokio::sync::watch;
 
 use crate::headers::Outgoing;
 
@@ -18,10 +19,18 @@ use crate::headers::Outgoing;
 /// happens even if this is dropped.
 pub struct PublishAckFuture(pub(super) Option<Pending>);
 
+/// What all handles to one context share.
+#[derive(Clone, Debug)]
+pub(super) struct Shared {
+    pub(super) raw: Context,
+    /// Dropped acks that are still being waited for, and may yet cause a resend.
+    pub(super) unattended: watch::Sender<usize>,
+}
+
 pub(super) struct Pending {
     pub(super) ack: raw::PublishAckFuture,
     pub(super) publication: Publication,
-    pub(super) context: Arc<Context>,
+    pub(super) context: Arc<Shared>,
     /// The message as the application gave it.
     pub(super) original: (Subject, Option<HeaderMap>, Bytes),
 }
@@ -34,7 +43,7 @@ impl Pending {
             let mut headers = Outgoing { map: headers.unwrap_or_default(), room: 0 };
             if publication.leave_off(&mut headers) {
                 result = Box::pin(async {
-                    context.publish_with_headers(subject, headers.map, payload).await?.await
+                    context.raw.publish_with_headers(subject, headers.map, payload).await?.await
                 })
                 .await;
             }
@@ -69,7 +78,12 @@ impl Drop for PublishAckFuture {
         if let Some(pending) = self.0.take()
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
-            runtime.spawn(pending.settle());
+            let context = pending.context.clone();
+            context.unattended.send_modify(|count| *count += 1);
+            runtime.spawn(async move {
+                let _ = pending.settle().await;
+                context.unattended.send_modify(|count| *count -= 1);
+            });
         }
     }
 }

@@ -15,8 +15,8 @@ use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::ack::Pending;
 pub use super::ack::PublishAckFuture;
+use super::ack::{Pending, Shared};
 use super::consumer::Consumer;
 use super::stream::Stream;
 use crate::Client;
@@ -26,18 +26,21 @@ use crate::sender::{Connection, Queue, Sender};
 /// consumers merge what they deliver. [`Stamping`] adds keys, a basis and scopes.
 #[derive(Clone, Debug)]
 pub struct Context {
-    raw: Arc<raw::Context>,
+    shared: Arc<Shared>,
     sender: Sender,
 }
 
 impl Context {
     pub(super) fn new(connection: Arc<Connection>, publisher: Publisher, raw: raw::Context) -> Self {
-        Self { raw: Arc::new(raw), sender: Sender::new(connection, publisher, Queue::JetStream) }
+        Self {
+            shared: Arc::new(Shared { raw, unattended: Default::default() }),
+            sender: Sender::new(connection, publisher, Queue::JetStream),
+        }
     }
 
     /// The context itself. What goes through it carries no clock.
     pub fn raw(&self) -> &raw::Context {
-        &self.raw
+        &self.shared.raw
     }
 
     /// The wrapped client beneath.
@@ -51,7 +54,7 @@ impl Context {
 
     /// As [`async_nats::jetstream::Context::set_timeout`].
     pub fn set_timeout(&mut self, timeout: Duration) {
-        Arc::make_mut(&mut self.raw).set_timeout(timeout);
+        Arc::make_mut(&mut self.shared).raw.set_timeout(timeout);
     }
 
     /// As [`async_nats::jetstream::Context::publish`], stamped.
@@ -87,10 +90,16 @@ impl Context {
     pub async fn publish_message(&self, message: OutboundMessage) -> Result<PublishAckFuture, PublishError> {
         let OutboundMessage { subject, payload, headers } = message;
         let (size, original) = (payload.len(), (subject.clone(), headers.clone(), payload.clone()));
-        let enqueue = |headers| self.raw.publish_with_headers(subject, headers, payload);
+        let enqueue = |headers| self.raw().publish_with_headers(subject, headers, payload);
         let (ack, publication) =
             self.sender.send(self.sender.route(&original.0, size), headers, size, enqueue).await?;
-        Ok(PublishAckFuture(Some(Pending { ack, publication, context: self.raw.clone(), original })))
+        Ok(PublishAckFuture(Some(Pending { ack, publication, context: self.shared.clone(), original })))
+    }
+
+    /// As [`async_nats::jetstream::Context::wait_for_acks`], resends without a stamp included.
+    pub async fn wait_for_acks(&self) {
+        self.raw().wait_for_acks().await;
+        let _ = self.shared.unattended.subscribe().wait_for(|&count| count == 0).await;
     }
 
     /// As [`async_nats::jetstream::Context::create_stream`].
@@ -98,11 +107,10 @@ impl Context {
     where
         stream::Config: From<S>,
     {
-        self.raw.create_stream(stream_config).await.map(|raw| self.stream(raw))
+        self.raw().create_stream(stream_config).await.map(|raw| self.stream(raw))
     }
 
-    antecede::__forward! { "async_nats::jetstream::Context" at [raw];
-        async fn wait_for_acks(&self);
+    antecede::__forward! { "async_nats::jetstream::Context" at [shared.raw];
         async fn query_account(&self) -> Result<Account, AccountError>;
         async fn request[S: ToSubject, T: ?Sized + Serialize, V: DeserializeOwned](&self, subject: S, payload: &T) -> Result<V, RequestError>;
 
@@ -131,7 +139,7 @@ impl Context {
     }
 
     #[cfg(feature = "kv")]
-    antecede::__forward! { "async_nats::jetstream::Context" at [raw];
+    antecede::__forward! { "async_nats::jetstream::Context" at [shared.raw];
         async fn get_key_value[T: Into<String>](&self, bucket: T) -> Result<raw::kv::Store, KeyValueError>;
         async fn create_key_value(&self, config: raw::kv::Config) -> Result<raw::kv::Store, CreateKeyValueError>;
         async fn update_key_value(&self, config: raw::kv::Config) -> Result<raw::kv::Store, UpdateKeyValueError>;
@@ -140,7 +148,7 @@ impl Context {
     }
 
     #[cfg(feature = "object-store")]
-    antecede::__forward! { "async_nats::jetstream::Context" at [raw];
+    antecede::__forward! { "async_nats::jetstream::Context" at [shared.raw];
         async fn create_object_store(&self, config: raw::object_store::Config) -> Result<raw::object_store::ObjectStore, CreateObjectStoreError>;
         async fn get_object_store[T: AsRef<str>](&self, bucket_name: T) -> Result<raw::object_store::ObjectStore, ObjectStoreError>;
         async fn delete_object_store[T: AsRef<str>](&self, bucket_name: T) -> Result<(), DeleteObjectStore>;
@@ -161,6 +169,6 @@ impl Stamping for Context {
     }
 
     fn with_publisher(&self, publisher: Publisher) -> Self {
-        Self { raw: self.raw.clone(), sender: self.sender.with_publisher(publisher) }
+        Self { shared: self.shared.clone(), sender: self.sender.with_publisher(publisher) }
     }
 }

@@ -64,7 +64,7 @@ impl<S: Source> Source for Network<S> {
         Poll::Ready(Some(Taken::Message(raw, arrival)))
     }
 
-    fn hand_over(&mut self, raw: S::Raw, arrival: Arrival) -> Option<S::Item> {
+    fn hand_over(&mut self, raw: S::Raw, arrival: Arrival) -> S::Item {
         self.source.hand_over(raw, arrival)
     }
 }

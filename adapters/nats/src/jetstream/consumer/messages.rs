@@ -80,8 +80,8 @@ impl<S: Stream<Item = Result<raw::Message, E>> + Unpin + Send, E> Source for Mes
             .map(|next| Some(Taken::from_result(next?, |raw| self.feed.receiver.read(raw))))
     }
 
-    fn hand_over(&mut self, raw: Self::Raw, arrival: Arrival) -> Option<Self::Item> {
-        Some(Ok(Message::new(raw, |message| self.feed.receiver.hand_over(message, arrival))))
+    fn hand_over(&mut self, raw: Self::Raw, arrival: Arrival) -> Self::Item {
+        Ok(Message::new(raw, |message| self.feed.receiver.hand_over(message, arrival)))
     }
 
     fn keep_alive_interval(&self) -> Option<Duration> {
