@@ -43,6 +43,8 @@ enum Command {
 
 fn main() -> ExitCode {
     let command = Cli::parse().command;
+    // The three clients that speak TLS share this one.
+    let _ = async_nats::rustls::crypto::ring::default_provider().install_default();
     let mut out = BufWriter::new(io::stdout().lock());
     let result = run(command, &mut out);
     let flushed = out.flush();

@@ -55,14 +55,15 @@ impl<'a> Outputs<'a> {
         if let Some((log, dir)) = self.log.zip(self.options.out.as_ref()) {
             let (events, page) = (dir.join("events.jsonl"), dir.join("timeline.html"));
             log.flush().with_context(|| format!("cannot write {}", events.display()))?;
-            if fs::metadata(&events)?.len() > 0 {
-                view::draw_log(&events, &page)?;
+            if fs::metadata(&events)?.len() > 0 && view::draw_log(&events, &page)? {
                 writeln!(
                     notes,
                     "Events are in {}, and their timeline in {}.",
                     events.display(),
                     page.display()
                 )?;
+            } else {
+                writeln!(notes, "Events are in {}. There are none to draw, or too many.", events.display())?;
             }
         }
         for telemetry in &self.telemetry {

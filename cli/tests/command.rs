@@ -279,3 +279,19 @@ fn a_name_cannot_drive_the_terminal() {
     let (_, text) = run(Path::new("."), &["inspect", &stamp]);
     assert!(text.contains(r"\u{1b}[2Jname") && !text.contains('\u{1b}'));
 }
+
+#[test]
+fn a_failed_tls_handshake_is_an_error_like_any_other() {
+    let server = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = server.local_addr().unwrap();
+    std::thread::spawn(move || {
+        server
+            .incoming()
+            .flatten()
+            .for_each(|mut peer| _ = std::io::Write::write_all(&mut peer, b"INFO {}\r\n"))
+    });
+    for (command, scheme) in [("watch", "amqps"), ("watch", "tls"), ("analyze", "https")] {
+        let (code, text) = run(Path::new("."), &[command, &format!("{scheme}://{address}/x")]);
+        assert!(code == 2 && text.starts_with("error: cannot"), "{text}");
+    }
+}

@@ -77,3 +77,24 @@ mod manual {
         new_transport = "../../docs/new-transport.md"
     );
 }
+
+/// A provider of this OpenTelemetry version is taken:
+///
+/// ```
+/// use opentelemetry_sdk::trace::SdkTracerProvider;
+/// fn pass(provider: &SdkTracerProvider, exporter: impl opentelemetry_sdk::trace::SpanExporter + 'static) {
+///     antecede::Telemetry::from_provider(provider, exporter, opentelemetry_sdk::Resource::builder().build());
+/// }
+/// fn exists(_: other_opentelemetry_sdk::trace::SdkTracerProvider) {}
+/// ```
+///
+/// One of another is a compile error, and not spans that are silently lost:
+///
+/// ```compile_fail,E0308
+/// use other_opentelemetry_sdk::trace::SdkTracerProvider;
+/// fn pass(provider: &SdkTracerProvider, exporter: impl opentelemetry_sdk::trace::SpanExporter + 'static) {
+///     antecede::Telemetry::from_provider(provider, exporter, opentelemetry_sdk::Resource::builder().build());
+/// }
+/// ```
+#[cfg(doctest)]
+mod another_version {}

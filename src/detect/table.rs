@@ -3,27 +3,35 @@
 use hashlink::LinkedHashMap;
 
 use super::Sighting;
-use crate::NodeId;
+use crate::EventId;
 
 /// A few messages, oldest first, at most one from each sender.
 #[derive(Debug, Default)]
 pub(super) struct Frontier {
-    items: Vec<(NodeId, Sighting)>,
+    items: Vec<Item>,
     bytes: usize,
+}
+
+/// Sender and weight are copied here, so that upkeep need not fetch the message from memory.
+#[derive(Debug)]
+struct Item {
+    seen: Sighting,
+    id: EventId,
+    weight: usize,
 }
 
 impl Frontier {
     #[inline]
     pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = &Sighting> {
-        self.items.iter().map(|(_, seen)| seen)
+        self.items.iter().map(|item| &item.seen)
     }
 
     #[inline]
     pub(super) fn retain(&mut self, mut keep: impl FnMut(&Sighting) -> bool) {
-        self.items.retain(|(_, seen)| {
-            let stays = keep(seen);
+        self.items.retain(|item| {
+            let stays = keep(&item.seen);
             if !stays {
-                self.bytes -= seen.weight();
+                self.bytes -= item.weight;
             }
             stays
         });
@@ -34,27 +42,26 @@ impl Frontier {
     #[inline]
     pub(super) fn put(&mut self, new: &Sighting, capacity: usize) -> bool {
         let id = new.stamp().id();
-        let replaced = self.items.iter().rposition(|(sender, _)| *sender == id.node);
-        if replaced.is_some_and(|at| self.items[at].1.stamp().id().counter > id.counter) {
+        let replaced = self.items.iter().rposition(|item| item.id.node == id.node);
+        if replaced.is_some_and(|at| self.items[at].id.counter > id.counter) {
             return false;
         }
-        // Most keys only ever have one.
-        if self.items.capacity() == 0 {
-            self.items.reserve_exact(1);
-        }
+        let item = Item { seen: new.clone(), id, weight: new.weight() };
+        self.bytes += item.weight;
         let full = replaced.is_none() && self.items.len() >= capacity;
         if let Some(at) = replaced.or(full.then_some(0)) {
-            let gone =
-                if at + 1 == self.items.len() { self.items.pop() } else { Some(self.items.remove(at)) };
-            self.bytes -= gone.map_or(0, |(_, seen)| seen.weight());
+            self.bytes -= std::mem::replace(&mut self.items[at], item).weight;
+            self.items[at..].rotate_left(1);
+        } else {
+            // Most keys only ever have one.
+            self.items.reserve_exact(usize::from(self.items.is_empty()));
+            self.items.push(item);
         }
-        self.bytes += new.weight();
-        self.items.push((id.node, new.clone()));
         full
     }
 
     fn weight(&self) -> usize {
-        self.bytes + self.items.capacity() * size_of::<(NodeId, Sighting)>()
+        self.bytes + self.items.capacity() * size_of::<Item>()
     }
 }
 
@@ -72,10 +79,11 @@ impl Slot {
     fn weight(&self) -> usize {
         const MAP_OVERHEAD: usize = 96;
         // Mostly the latest head is also the latest delivery, and is then in memory once.
-        let latest = self.heads.iter().next_back().zip(self.delivered.iter().next_back());
-        let shared = latest.filter(|(head, delivery)| std::ptr::eq(head.receipt(), delivery.receipt()));
+        let latest = self.heads.items.last().zip(self.delivered.items.last());
+        let shared =
+            latest.filter(|(head, delivery)| std::ptr::eq(head.seen.receipt(), delivery.seen.receipt()));
         size_of::<Self>() + MAP_OVERHEAD + self.heads.weight() + self.delivered.weight()
-            - shared.map_or(0, |(head, _)| head.weight())
+            - shared.map_or(0, |(head, _)| head.weight)
     }
 }
 

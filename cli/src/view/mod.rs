@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use crate::capture::Sources;
+use crate::capture::{Capture, Sources};
 
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
@@ -16,7 +16,7 @@ const STYLE: &str = include_str!("page.css");
 const SCRIPTS: [&str; 4] =
     [include_str!("model.js"), include_str!("chart.js"), include_str!("panel.js"), include_str!("main.js")];
 const DEFAULT_JAEGER: &str = "http://localhost:16686";
-/// A browser holds about this many before the page's data passes its limit for one string.
+/// About 140 MB of page.
 const MAX_EVENTS: usize = 2_000_000;
 
 #[derive(Args)]
@@ -36,7 +36,7 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
         Some(url) => crate::capture::jaeger_root(url)?,
         None => options.sources.jaeger().unwrap_or(DEFAULT_JAEGER.to_owned()),
     };
-    let page = page(&options.sources, &jaeger)?;
+    let page = page(&options.sources.read()?, &jaeger)?;
     if options.out == Path::new("-") {
         return Ok(out.write_all(page.as_bytes())?);
     }
@@ -44,19 +44,24 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     Ok(writeln!(out, "{}", options.out.display())?)
 }
 
-pub(crate) fn draw_log(log: &Path, to: &Path) -> Result<()> {
-    save(&page(&Sources::one(log), DEFAULT_JAEGER)?, to)
+/// False if the log is too long to draw.
+pub(crate) fn draw_log(log: &Path, to: &Path) -> Result<bool> {
+    let capture = Sources::one(log).read()?;
+    let fits = capture.events.len() <= MAX_EVENTS;
+    if fits {
+        save(&page(&capture, DEFAULT_JAEGER)?, to)?;
+    }
+    Ok(fits)
 }
 
-fn page(sources: &Sources, jaeger: &str) -> Result<String> {
-    let capture = sources.read()?;
+fn page(capture: &Capture, jaeger: &str) -> Result<String> {
     ensure!(
         capture.events.len() <= MAX_EVENTS,
         "a timeline holds at most {MAX_EVENTS} events, and the sources have {}",
         capture.events.len()
     );
     // With no `<` in it, no name can end the element that holds the data.
-    let data = serde_json::to_string(&data::Data::of(&capture, jaeger)?)?.replace('<', "\\u003c");
+    let data = serde_json::to_string(&data::Data::of(capture, jaeger)?)?.replace('<', "\\u003c");
     let page = PAGE.replace("/* style */", STYLE).replace("/* script */", &SCRIPTS.concat());
     let (head, tail) = page.split_once("/* data */").expect("the template has a place for it");
     Ok([head, &data, tail].concat())
