@@ -1,6 +1,6 @@
 //! The event log: a line of JSON for each event. `docs/wire-format.md` lists the fields.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
@@ -24,12 +24,18 @@ struct Writer {
 }
 
 impl EventLog {
-    /// Appends to a file, which is created if need be, so a restart keeps what came before.
+    /// Appends to a file, so a restart keeps what came before. File and folder are made if need be.
     ///
     /// # Errors
     /// If the file cannot be opened.
     pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
-        File::options().create(true).append(true).open(path).map(Self::new)
+        let path = path.as_ref();
+        let file = path
+            .parent()
+            .map_or(Ok(()), fs::create_dir_all)
+            .and_then(|()| File::options().create(true).append(true).open(path));
+        file.map(Self::new)
+            .map_err(|error| io::Error::new(error.kind(), format!("cannot open {}: {error}", path.display())))
     }
 
     /// Writes to anything else.

@@ -63,6 +63,11 @@ fn a_lost_update_is_found_though_the_second_writer_had_merged_the_first() {
         );
     }
     assert_eq!(at_lead.findings()[0].id(), own[0].id());
+    assert!(
+        own[0]
+            .to_string()
+            .ends_with("second:3 on topic had heard of first:2 on topic, but was not based on it")
+    );
 }
 
 #[test]
@@ -274,4 +279,23 @@ fn conflicts_agree_with_an_independent_model() {
     }
     println!("{planted} conflicts planted and found, of {reported} reported");
     assert!(planted > 500);
+}
+
+#[test]
+fn a_race_is_found_once_even_if_its_resolution_arrives_between_the_two_writes() {
+    let [first, second] = ["first", "second"].map(|name| send(&node(name).publisher().key("k")));
+    let owner = node("owner");
+    for write in [&first, &second] {
+        owner.merge(&stamp_of(write)).unwrap();
+    }
+    let observer = node("observer");
+    let subscription = subscribe(&observer);
+    deliver(&subscription, &first);
+    deliver(&subscription, &send(&owner.publisher().key("k")));
+    let verdict = deliver(&subscription, &second);
+    assert_eq!(
+        (kinds(&verdict), names(verdict.conflict().unwrap())),
+        (vec![Conflict, Late], ["second", "first"])
+    );
+    assert_eq!(kinds(&deliver(&subscribe(&observer), &second)), [Late]);
 }

@@ -27,6 +27,12 @@ pub(crate) struct Options {
     /// Exit with 1 if there is a finding of one of these kinds
     #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true, value_parser = kinds())]
     fail_on: Vec<FindingKind>,
+    /// Leave out the conflicts that a later write settled, by being based on both sides
+    #[arg(long)]
+    unsettled: bool,
+    /// Report only the findings on this key
+    #[arg(long)]
+    key: Option<String>,
     /// Also write the events as a log that ShiViz accepts
     #[arg(long, value_name = "FILE")]
     shiviz: Option<PathBuf>,
@@ -41,6 +47,8 @@ fn kinds() -> impl TypedValueParser<Value = FindingKind> {
 struct Report<'a> {
     events: usize,
     nodes: usize,
+    /// Events known only from the records of others. They count in findings, and in nothing above.
+    inferred_events: usize,
     concurrent_pairs: u64,
     /// If false, `concurrent_pairs` is an upper bound.
     exact: bool,
@@ -52,6 +60,7 @@ struct Report<'a> {
 struct Listed<'a> {
     kind: FindingKind,
     key: Option<&'a str>,
+    settled: bool,
     message: Named<'a>,
     other: Option<Named<'a>>,
     delivery: Option<Named<'a>>,
@@ -74,7 +83,7 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<ExitCode> {
             .and_then(|file| shiviz::export(&capture, &mut BufWriter::new(file)));
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
-    let report = Report::of(&capture, if options.json { LISTED_AS_JSON } else { LISTED_AS_TEXT })?;
+    let report = Report::of(&capture, options)?;
     let code = u8::from(options.fail_on.iter().any(|kind| report.finding_counts[kind] > 0));
     let printed = if options.json { json_line(out, &report) } else { report.print(out) };
     // A gate must fail even if nobody reads the report.
@@ -85,12 +94,19 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<ExitCode> {
 }
 
 impl<'a> Report<'a> {
-    fn of(capture: &'a Capture, listed: usize) -> Result<Self> {
-        let of_kind = |kind| capture.findings.iter().filter(move |found| found.kind == kind);
+    fn of(capture: &'a Capture, options: &Options) -> Result<Self> {
+        let listed = if options.json { LISTED_AS_JSON } else { LISTED_AS_TEXT };
+        let is_wanted = |found: &&Found| {
+            !(options.unsettled && capture.settled.contains(found))
+                && options.key.as_deref().is_none_or(|key| key_of(capture, found) == Some(key))
+        };
+        let of_kind =
+            |kind| capture.findings.iter().filter(move |found| found.kind == kind).filter(is_wanted);
         let has_record =
             |lane: &&crate::capture::Lane| lane.events.iter().any(|&event| capture.events[event].is_recorded);
         Ok(Self {
             events: capture.events.iter().filter(|event| event.is_recorded).count(),
+            inferred_events: capture.events.iter().filter(|event| !event.is_recorded).count(),
             nodes: capture.lanes.iter().filter(has_record).count(),
             concurrent_pairs: capture.concurrent_pairs()?,
             exact: capture.is_exact(),
@@ -106,7 +122,16 @@ impl<'a> Report<'a> {
     fn print(&self, out: &mut impl Write) -> std::io::Result<()> {
         let share =
             200.0 * self.concurrent_pairs as f64 / (self.events as f64 * (self.events as f64 - 1.0)).max(1.0);
-        writeln!(out, "events            {}\nnodes             {}", self.events, self.nodes)?;
+        let inferred = Some(self.inferred_events)
+            .filter(|&count| count > 0)
+            .map(|count| format!(" (and {count} known only from others' records, not counted)"));
+        writeln!(
+            out,
+            "events            {}{}\nnodes             {}",
+            self.events,
+            inferred.unwrap_or_default(),
+            self.nodes
+        )?;
         write!(out, "concurrent pairs  {} ({share:.1}% of all pairs)", self.concurrent_pairs)?;
         writeln!(
             out,
@@ -143,10 +168,11 @@ impl<'a> Listed<'a> {
             destination: event(dot).and_then(|event| capture.text(event.destination)),
             trace_id: event(dot).and_then(|event| event.trace).map(|trace| trace.trace_id()),
         };
-        let key = event(found.message).and_then(|event| capture.text(event.key));
+        let (key, settled) = (key_of(capture, found), capture.settled.contains(found));
         Self {
             kind: found.kind,
             key,
+            settled,
             message: named(found.message),
             other: found.other.map(named),
             delivery: found.at.map(named),
@@ -170,6 +196,11 @@ impl<'a> Listed<'a> {
         let key = self.key.map(|key| format!(" on key {key:?}")).unwrap_or_default();
         let other = self.other.as_ref().map(|other| format!(" {link} {}", name(other))).unwrap_or_default();
         let receiver = self.delivery.as_ref().map(|at| format!(", at {}", at.node)).unwrap_or_default();
-        format!("{}{key}: {}{other}{receiver}", self.kind, name(&self.message))
+        let settled = if self.settled { " (settled by a later write)" } else { "" };
+        format!("{}{key}: {}{other}{receiver}{settled}", self.kind, name(&self.message))
     }
+}
+
+fn key_of<'a>(capture: &'a Capture, found: &Found) -> Option<&'a str> {
+    capture.text(capture.events[capture.find(found.message)?].key)
 }

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use antecede::{Clock, Relation, Stamp};
+use antecede::{Clock, Register, Relation, Stamp};
 use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Value, json};
@@ -29,13 +29,16 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
         (Some(second), true) => {
             json_line(
                 out,
-                &json!({ "relation": first.relation(second), "first": to_json(&first), "second": to_json(second) }),
+                &json!({ "relation": first.relation(second), "rivals": are_rivals(&first, second), "first": to_json(&first), "second": to_json(second) }),
             )?;
         }
         (None, false) => print(&first, &[&first], out)?,
         (Some(second), false) => {
             let relation = first.relation(second);
             writeln!(out, "{relation}: {}", explain(relation))?;
+            if are_rivals(&first, second) {
+                writeln!(out, "They are on one key, and neither supersedes the other.")?;
+            }
             for stamp in [&first, second] {
                 writeln!(out)?;
                 print(stamp, &[&first, second], out)?;
@@ -43,6 +46,18 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A conflict, if they are also close in time or one has a basis.
+fn are_rivals(first: &Stamp, second: &Stamp) -> bool {
+    let mut register = Register::new();
+    for stamp in [first, second] {
+        register.apply(stamp, ());
+    }
+    first.key().is_some()
+        && first.key() == second.key()
+        && register.siblings().len() == 2
+        && first.relation(second) != Relation::Unknown
 }
 
 fn explain(relation: Relation) -> &'static str {

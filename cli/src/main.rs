@@ -44,6 +44,7 @@ enum Command {
 fn main() -> ExitCode {
     let command = Cli::parse().command;
     // The three clients that speak TLS share this one.
+    #[allow(deprecated, reason = "the alternative needs a much longer C build")]
     let _ = async_nats::rustls::crypto::ring::default_provider().install_default();
     let mut out = BufWriter::new(io::stdout().lock());
     let result = run(command, &mut out);

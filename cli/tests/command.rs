@@ -85,6 +85,10 @@ fn the_demo_explains_its_race_and_inspect_agrees_with_the_graph() {
         };
         assert_eq!(json_of(dir.path(), &["inspect", &stamp(6), &stamp(other)])["relation"], expected);
     }
+    assert_eq!(
+        [7, 11].map(|other| json_of(dir.path(), &["inspect", &stamp(6), &stamp(other)])["rivals"].take()),
+        [true, false]
+    );
     let decoded = json_of(dir.path(), &["inspect", &stamp(6)]);
     assert_eq!(
         json!([decoded["node"], decoded["counter"], decoded["key"]]),
@@ -206,6 +210,10 @@ fn a_conflict_that_no_node_saw_fails_the_gate_unless_it_was_never_sent() {
     fs::write(dir.path().join("unsent"), lines[6].replace(r#""publish""#, r#""unsent""#)).unwrap();
     assert_eq!(run(dir.path(), &["analyze", "sent", "--fail-on", "conflict"]).0, 1);
     assert_eq!(run(dir.path(), &["analyze", "sent", "--fail-on", "late,gap"]).0, 0);
+    assert_eq!(run(dir.path(), &["analyze", "sent", "--fail-on", "conflict", "--key", "another"]).0, 0);
+    fs::write(dir.path().join("open"), lines[..10].join("\n")).unwrap();
+    let gate = |log| run(dir.path(), &["analyze", log, "--fail-on", "conflict", "--unsettled"]).0;
+    assert_eq!([gate("open"), gate("sent")], [1, 0], "the reviewer's report settles it");
     assert_eq!(run(dir.path(), &["analyze", "sent", "unsent", "--fail-on", "conflict"]).0, 0);
 }
 

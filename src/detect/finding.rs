@@ -3,7 +3,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Sighting;
-use crate::{EventId, label};
+use crate::{EventId, Relation, label};
 
 /// What a [`Finding`] says of a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -110,7 +110,17 @@ impl fmt::Display for Finding {
             write!(f, " on key {key:?}")?;
         }
         match self.kind {
-            FindingKind::Conflict => write!(f, ": {message} and {other} were written unaware of each other"),
+            FindingKind::Conflict => {
+                match self.other().map(|other| self.message.stamp().relation(other.stamp())) {
+                    Some(Relation::After) => {
+                        write!(f, ": {message} had heard of {other}, but was not based on it")
+                    }
+                    Some(Relation::Before) => {
+                        write!(f, ": {other} had heard of {message}, but was not based on it")
+                    }
+                    _ => write!(f, ": {message} and {other} were written unaware of each other"),
+                }
+            }
             FindingKind::Concurrent => write!(f, ": {message} and {other} were sent unaware of each other"),
             FindingKind::Late => write!(f, ": {message} came after {other}, which it happened before"),
             FindingKind::Duplicate => write!(f, ": {message} came again"),

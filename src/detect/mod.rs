@@ -9,11 +9,11 @@ pub use self::finding::{Finding, FindingKind};
 use self::recent::{Position, Recent};
 pub(crate) use self::sighting::Receipt;
 pub use self::sighting::Sighting;
-use self::table::{Frontier, Table};
+use self::table::{Frontier, Slot, Table};
 use crate::clock::Covers;
 use crate::date::Date;
 use crate::node::Settings;
-use crate::{Stats, label};
+use crate::{NodeId, Stamp, Stats, label};
 
 /// For destinations and for lanes, each. They have tables of their own so that traffic without
 /// keys can never push a key out.
@@ -31,6 +31,8 @@ pub(crate) struct Verdict {
 
 #[derive(Debug)]
 pub(crate) struct Detector {
+    /// Its messages are judged when they are sent.
+    own: NodeId,
     keys: Table,
     destinations: Table,
     lanes: Table,
@@ -39,8 +41,9 @@ pub(crate) struct Detector {
 }
 
 impl Detector {
-    pub(crate) fn new(settings: &Settings) -> Self {
+    pub(crate) fn new(own: NodeId, settings: &Settings) -> Self {
         Self {
+            own,
             keys: Table::new(settings.max_keys, settings.max_key_bytes),
             destinations: Table::new(MAX_PLACES, MAX_PLACE_BYTES),
             lanes: Table::new(MAX_PLACES, MAX_PLACE_BYTES),
@@ -76,7 +79,11 @@ impl Detector {
         let key = seen.key();
         match key {
             Some(key) => self.keys.update(label::digest(key.as_bytes()), |slot| {
-                self.heads.judge(&mut slot.heads, seen, &mut verdict);
+                if !self.heads.judge(&mut slot.heads, seen, &mut verdict)
+                    && seen.stamp().id().node != self.own
+                {
+                    self.heads.judge_superseded(slot, seen, &mut verdict);
+                }
                 if !news {
                     find_late(&slot.delivered, seen, &mut verdict);
                 }
@@ -107,7 +114,7 @@ impl Detector {
     #[inline]
     fn judge_unkeyed(&mut self, seen: &Sighting, verdict: &mut Verdict) {
         if let Some(place) = seen.receipt().place {
-            self.destinations.update(place, |slot| self.heads.judge(&mut slot.heads, seen, verdict));
+            self.destinations.update(place, |slot| _ = self.heads.judge(&mut slot.heads, seen, verdict));
         }
     }
 }
@@ -120,15 +127,15 @@ struct HeadRules {
 }
 
 impl HeadRules {
-    /// Checks a message against the heads, and makes it one unless it is old news.
+    /// Checks a message against the heads, and makes it one. False if it is superseded already.
     #[inline]
-    fn judge(&mut self, heads: &mut Frontier, new: &Sighting, verdict: &mut Verdict) {
+    fn judge(&mut self, heads: &mut Frontier, new: &Sighting, verdict: &mut Verdict) -> bool {
         let stamp = new.stamp();
         let mut forgotten = false;
         for head in heads.iter().map(Sighting::stamp) {
             match head.supersedes(stamp) {
-                Covers::Yes => return,
-                Covers::No if head == stamp => return,
+                Covers::Yes => return false,
+                Covers::No if head == stamp => return true,
                 covers => forgotten |= covers == Covers::Unknown,
             }
         }
@@ -155,6 +162,31 @@ impl HeadRules {
             verdict.findings.push(Finding::new(FindingKind::Concurrent, new, head));
         }
         self.evicted += u64::from(heads.put(new, self.capacity));
+        true
+    }
+
+    /// A write can arrive after the one that settled its race. The race was real all the same, so
+    /// it is checked against each sender's latest delivery, unless it may have been here before.
+    #[cold]
+    fn judge_superseded(&self, slot: &Slot, new: &Sighting, verdict: &mut Verdict) {
+        let (stamp, id) = (new.stamp(), new.stamp().id());
+        let is_as_late =
+            |seen: &Sighting| seen.stamp().id().node == id.node && seen.stamp().id().counter >= id.counter;
+        if slot.delivered.iter().chain(slot.heads.iter()).any(is_as_late) {
+            return;
+        }
+        let is_unaware = |a: &Stamp, b: &Stamp| a.supersedes(b) == Covers::No;
+        let races = |seen: &&Sighting| {
+            is_unaware(stamp, seen.stamp())
+                && is_unaware(seen.stamp(), stamp)
+                && self.is_worth_reporting(new, seen)
+        };
+        verdict.findings.extend(
+            slot.delivered
+                .iter()
+                .filter(races)
+                .map(|rival| Finding::new(FindingKind::Conflict, new, Some(rival))),
+        );
     }
 
     /// Without a basis, only messages close in time count: else one restart of a service that

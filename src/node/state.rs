@@ -50,7 +50,7 @@ impl State {
     pub(super) fn new(id: NodeId, settings: Settings) -> Self {
         Self {
             clock: Clock::default(),
-            detector: Detector::new(&settings),
+            detector: Detector::new(id, &settings),
             stats: Stats::default(),
             notices: Vec::new(),
             subscriptions: 0,

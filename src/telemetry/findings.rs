@@ -108,7 +108,7 @@ impl FindingSpans {
         let builder = SpanBuilder::from_name(name).with_attributes(attributes).with_links(links);
         let mut span = self.tracer.build_with_context(builder, &parent);
         if kind == FindingKind::Conflict {
-            span.set_status(Status::error("two messages on one key were written unaware of each other"));
+            span.set_status(Status::error("neither of two writes on one key was based on the other"));
         }
     }
 

@@ -1,6 +1,6 @@
 use antecede::Node;
 use antecede_amqp::{Channel, Consumer};
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use lapin::options::{BasicConsumeOptions, ExchangeDeclareOptions, QueueDeclareOptions};
 use lapin::{Connection, ExchangeKind};
 
@@ -33,7 +33,7 @@ pub(super) async fn listen(
     let passive = ExchangeDeclareOptions { passive: true, ..Default::default() };
     let exists =
         channel.exchange_declare(short(exchange)?, ExchangeKind::Topic, passive, Default::default()).await;
-    exists.with_context(|| format!("cannot use the exchange {exchange:?}"))?;
+    exists.map_err(|error| anyhow!("cannot use the exchange {exchange:?}: {error}"))?;
 
     let private = QueueDeclareOptions { exclusive: true, auto_delete: true, ..Default::default() };
     let queue = channel.queue_declare("".into(), private, Default::default()).await?.name().clone();

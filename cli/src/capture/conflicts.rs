@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use antecede::transport::{HEADER, Headers, Route, Subscription};
-use antecede::{FindingKind, Node};
+use antecede::{FindingKind, Node, Stamp};
 use anyhow::Result;
+use foldhash::HashMap;
 
-use super::{Capture, Dot};
+use super::{Capture, Dot, Found, Text};
 
 struct OnlyStamp<'a>(&'a str);
 
@@ -48,6 +49,7 @@ impl Capture {
         let now = move || SystemTime::UNIX_EPOCH + Duration::from_millis(clock.load(Ordering::Relaxed));
         let observer = Node::builder("observer").time(now).max_heads(256).max_keys(16, 1 << 30).build()?;
         let subscription = Subscription::new(&observer, "replay");
+        let mut resolutions = HashMap::<Text, HashMap<usize, Stamp>>::default();
         for at in messages {
             let event = &self.events[at];
             millis.store(event.millis.unwrap_or_default(), Ordering::Relaxed);
@@ -57,12 +59,34 @@ impl Capture {
                 Route::new("").temporary(true),
                 key,
             ));
+            if let Some(stamp) = verdict.stamp().filter(|stamp| stamp.basis().is_some()) {
+                resolutions.entry(event.key).or_default().insert(message.lane(), stamp.clone());
+            }
             for finding in verdict.findings().iter().filter(|finding| finding.kind() == FindingKind::Conflict)
             {
                 let other = finding.other().map(|other| self.dot(other.stamp().id())).transpose()?;
                 self.report(FindingKind::Conflict, message, other, None);
             }
         }
+        self.settled =
+            self.findings.iter().filter(|found| self.is_settled(found, &resolutions)).copied().collect();
         Ok(())
+    }
+
+    /// `resolutions` has, for each key, each node's latest write that carries a basis.
+    fn is_settled(&self, found: &Found, resolutions: &HashMap<Text, HashMap<usize, Stamp>>) -> bool {
+        let covers = |write: &Stamp, dot: Dot| {
+            write
+                .basis()
+                .zip(self.lanes[dot.lane()].id)
+                .is_some_and(|(basis, node)| basis.counter(node) >= dot.counter())
+        };
+        let writes = self
+            .find(found.message)
+            .filter(|_| found.kind == FindingKind::Conflict)
+            .and_then(|at| resolutions.get(&self.events[at].key));
+        writes.into_iter().flat_map(HashMap::values).any(|write| {
+            covers(write, found.message) && found.other.is_some_and(|other| covers(write, other))
+        })
     }
 }

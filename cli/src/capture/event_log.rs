@@ -95,11 +95,21 @@ fn add(text: &str, capture: &mut Capture) -> Result<()> {
     let [label, destination, key, traceparent, from] =
         [&line.label, &line.destination, &line.key, &line.traceparent, &line.from]
             .map(|field| field.as_ref().map(|it| &*it.0));
-    let details = Details { label, destination, key, trace: traceparent.and_then(|text| text.parse().ok()) };
+    let details = Details {
+        label,
+        destination,
+        key,
+        trace: traceparent.and_then(|text| text.parse().ok()),
+        is_first_hand: true,
+    };
     let from = from.map(|text| text.trim().parse::<Stamp>().context("bad `from`")).transpose()?;
     let from = from
         .map(|from| {
-            anyhow::Ok(capture.add(&from, EventKind::Publish, Details { label: None, ..details })?.dot)
+            anyhow::Ok(
+                capture
+                    .add(&from, EventKind::Publish, Details { label: None, is_first_hand: false, ..details })?
+                    .dot,
+            )
         })
         .transpose()?;
     let event = capture.add(&stamp, kind, details)?;

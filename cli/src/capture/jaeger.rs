@@ -136,10 +136,10 @@ impl Span {
                     destination: tag("destination"),
                     key,
                     trace: tag("trace_id").and_then(trace),
-                    label: None,
+                    ..Details::default()
                 };
                 match tag("stamp") {
-                    Some(stamp) => add_message(stamp, details, capture).map(Some),
+                    Some(stamp) => add_message(stamp, None, details, capture).map(Some),
                     None => tag("id").map(|id| event(id, tag("sender"), capture)).transpose(),
                 }
             });
@@ -154,9 +154,10 @@ impl Span {
             destination: self.tag("messaging.destination.name"),
             key,
             trace: trace(&self.trace),
-            label: None,
+            ..Details::default()
         };
-        let message = add_message(stamp, details, capture)?;
+        let sender = self.tag("antecede.node").filter(|_| self.tag("antecede.event").is_none());
+        let message = add_message(stamp, sender, details, capture)?;
         if self.tag("error.type").is_some() {
             capture.unsent.insert(message);
         }
@@ -168,8 +169,19 @@ impl Span {
     }
 }
 
-fn add_message(stamp: &str, details: Details<'_>, capture: &mut Capture) -> Result<Dot> {
-    let event = capture.add(&stamp.parse::<Stamp>()?, EventKind::Publish, details)?;
+/// `sender` is the node of a send span, which for a relay is not the stamp's.
+fn add_message(
+    stamp: &str,
+    sender: Option<&str>,
+    details: Details<'_>,
+    capture: &mut Capture,
+) -> Result<Dot> {
+    let stamp: Stamp = stamp.parse()?;
+    let event = capture.add(
+        &stamp,
+        EventKind::Publish,
+        Details { is_first_hand: sender == Some(stamp.name()), ..details },
+    )?;
     event.is_recorded = true;
     Ok(event.dot)
 }

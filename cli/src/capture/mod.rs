@@ -94,6 +94,8 @@ struct Details<'a> {
     destination: Option<&'a str>,
     key: Option<&'a str>,
     trace: Option<TraceParent>,
+    /// From the event's own node, and so preferred to what a relay or a receiver says.
+    is_first_hand: bool,
 }
 
 #[derive(Default)]
@@ -101,6 +103,8 @@ pub(crate) struct Capture {
     pub(crate) lanes: Vec<Lane>,
     pub(crate) events: Vec<Event>,
     pub(crate) findings: BTreeSet<Found>,
+    /// The conflicts that a later write names both sides of in its basis.
+    pub(crate) settled: BTreeSet<Found>,
     pub(crate) texts: Vec<Box<str>>,
     clocks: Vec<Dot>,
     by_dot: HashMap<Dot, usize>,
@@ -221,9 +225,9 @@ impl Capture {
         for (field, given) in
             [&mut event.label, &mut event.destination, &mut event.key].into_iter().zip(given)
         {
-            *field = if *field == 0 { given } else { *field };
+            *field = if *field == 0 || details.is_first_hand && given > 0 { given } else { *field };
         }
-        event.trace = event.trace.or(details.trace);
+        event.trace = details.trace.filter(|_| details.is_first_hand).or(event.trace).or(details.trace);
         Ok(event)
     }
 

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
@@ -16,7 +16,7 @@ const PEEK: u64 = 256 * 1024;
 
 #[derive(Args)]
 pub(crate) struct Sources {
-    /// Event logs, a Jaeger download, GoVector or ShiViz logs, `-` for standard input, or a Jaeger
+    /// Event logs or their folder, a Jaeger download, GoVector or ShiViz logs, `-` for standard input, or a Jaeger
     /// URL: its root for all services, a search, or one trace
     #[arg(required = true, value_name = "SOURCE")]
     sources: Vec<String>,
@@ -42,24 +42,21 @@ impl Sources {
                 url if is_url(url) => jaeger::fetch(url, &mut capture)?,
                 "-" => self.read_text("standard input", io::stdin().lock(), &mut capture)?,
                 path => {
-                    // An event log is what `--out DIR` leaves there.
-                    let path = if Path::new(path).is_dir() {
-                        format!("{}/events.jsonl", path.trim_end_matches('/'))
-                    } else {
-                        path.to_owned()
-                    };
-                    let file = File::open(&path).with_context(|| format!("cannot open {path}"))?;
-                    let style = ProgressStyle::with_template("reading {wide_bar} {bytes}/{total_bytes}")?;
-                    let progress = ProgressBar::new(file.metadata()?.len())
-                        .with_style(style)
-                        .with_finish(ProgressFinish::AndClear);
-                    self.read_text(&path, progress.wrap_read(file), &mut capture)?;
+                    files(Path::new(path))?.iter().try_for_each(|file| self.read_file(file, &mut capture))?
                 }
             }
         }
         ensure!(!capture.events.is_empty(), "the sources hold no events");
         capture.finish()?;
         Ok(capture)
+    }
+
+    fn read_file(&self, path: &Path, capture: &mut Capture) -> Result<()> {
+        let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
+        let style = ProgressStyle::with_template("reading {wide_bar} {bytes}/{total_bytes}")?;
+        let progress =
+            ProgressBar::new(file.metadata()?.len()).with_style(style).with_finish(ProgressFinish::AndClear);
+        self.read_text(&path.to_string_lossy(), progress.wrap_read(file), capture)
     }
 
     fn read_text(&self, name: &str, bytes: impl Read, capture: &mut Capture) -> Result<()> {
@@ -81,6 +78,21 @@ impl Sources {
             pattern => shiviz::read(name, whole(name, reader)?, pattern.as_deref(), capture),
         }
     }
+}
+
+/// A folder stands for the event logs in it.
+fn files(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let entries = path
+        .read_dir()
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>());
+    let mut logs = entries.with_context(|| format!("cannot list {}", path.display()))?;
+    logs.retain(|file| file.extension().is_some_and(|it| it.eq_ignore_ascii_case("jsonl")));
+    logs.sort();
+    ensure!(!logs.is_empty(), "{} holds no .jsonl file", path.display());
+    Ok(logs)
 }
 
 fn whole(name: &str, mut reader: impl BufRead) -> Result<Vec<u8>> {
