@@ -45,6 +45,8 @@ pub async fn create_kafka_topic(partitions: i32, settings: &[(&str, &str)]) -> S
         let has_leader = async {
             while admin.inner().fetch_watermarks(&name, partition, Duration::from_secs(2)).is_err() {
                 tokio::time::sleep(Duration::from_millis(20)).await;
+                // The client caches that the topic is unknown unless it asks anew.
+                let _ = admin.inner().fetch_metadata(Some(&name), Duration::from_secs(2));
             }
         };
         crate::soon(has_leader).await;

@@ -12,7 +12,7 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use super::Address;
 
 const TIMEOUT: Duration = Duration::from_secs(4);
-const LEADER_TRIES: usize = 30;
+const LEADER_TRIES: usize = 200;
 
 pub(super) struct Cluster {
     pub(super) config: ClientConfig,
@@ -51,8 +51,9 @@ impl Cluster {
         {
             result.map_err(|(topic, code)| anyhow!("cannot create the topic {topic}: {code}"))?;
         }
-        // A new topic has no leader for a moment.
+        // A new topic has no leader for a moment. The client caches that answer unless it asks anew.
         for _ in 0..LEADER_TRIES {
+            self.admin.inner().fetch_metadata(Some(topic), TIMEOUT)?;
             if self.admin.inner().fetch_watermarks(topic, 0, TIMEOUT).is_ok() {
                 return Ok(());
             }
