@@ -9,7 +9,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let connection = lapin::Connection::connect(&url, Default::default()).await?;
 
     let channel = connection.create_channel().await?;
-    channel.queue_declare("orders".into(), QueueDeclareOptions::exclusive(), Default::default()).await?;
+    channel.queue_declare("orders".into(), QueueDeclareOptions::durable(), Default::default()).await?;
     let mut orders =
         channel.basic_consume("orders".into(), "".into(), Default::default(), Default::default()).await?;
     channel
