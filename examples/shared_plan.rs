@@ -21,7 +21,11 @@ struct Agent {
 impl Agent {
     fn join(broker: &Broker, name: &str) -> Result<Self, Box<dyn Error>> {
         let client = broker.client(&Node::builder(name).build()?).key("plan");
-        Ok(Self { inbox: client.subscribe("plans"), client, plan: Register::new() })
+        Ok(Self {
+            inbox: client.subscribe("plans"),
+            client,
+            plan: Register::new(),
+        })
     }
 
     /// Publishes the merge of all that this agent has, with one more step.
@@ -32,14 +36,17 @@ impl Agent {
         };
         let mut plan = self.plan.merge(merge).unwrap_or_default();
         plan.insert(step.to_owned());
-        self.client.based_on(&self.plan).publish("plans", serde_json::to_vec(&plan)?);
+        self.client
+            .based_on(&self.plan)
+            .publish("plans", serde_json::to_vec(&plan)?);
         Ok(())
     }
 
     async fn receive(&mut self) -> Result<(), Box<dyn Error>> {
         let message = self.inbox.next().await.ok_or("the broker is gone")?;
         let stamp = message.causality().stamp().ok_or("the plan has no stamp")?;
-        self.plan.apply(stamp, serde_json::from_slice(&message.payload)?);
+        self.plan
+            .apply(stamp, serde_json::from_slice(&message.payload)?);
         Ok(())
     }
 }
@@ -47,7 +54,10 @@ impl Agent {
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn Error>> {
     let broker = Broker::new();
-    let mut agents = [Agent::join(&broker, "scout")?, Agent::join(&broker, "quartermaster")?];
+    let mut agents = [
+        Agent::join(&broker, "scout")?,
+        Agent::join(&broker, "quartermaster")?,
+    ];
 
     agents[0].add("map the route")?;
     agents[1].add("pack the tents")?;
@@ -55,7 +65,10 @@ async fn main() -> Result<(), Box<dyn Error>> {
         agent.receive().await?;
         agent.receive().await?;
     }
-    println!("after the race, each agent holds {} siblings", agents[0].plan.siblings().len());
+    println!(
+        "after the race, each agent holds {} siblings",
+        agents[0].plan.siblings().len()
+    );
 
     agents[0].add("set off")?;
     for agent in &mut agents {

@@ -23,9 +23,10 @@ fn insert(at: usize, words: &str) -> OperationSeq {
 async fn main() -> Result<(), Box<dyn Error>> {
     let broker = Broker::new();
     let mut editors = Vec::new();
-    for (name, peer, edit) in
-        [("left", "right", insert(0, "please ")), ("right", "left", insert(TEXT.len(), " today"))]
-    {
+    for (name, peer, edit) in [
+        ("left", "right", insert(0, "please ")),
+        ("right", "left", insert(TEXT.len(), " today")),
+    ] {
         let client = broker.client(&Node::builder(name).build()?).key("note");
         editors.push((client.subscribe(name), client, peer, edit));
     }
@@ -39,9 +40,14 @@ async fn main() -> Result<(), Box<dyn Error>> {
         if let Some(conflict) = message.causality().conflict() {
             println!("{conflict}");
             // Both sides put the edits in the same order, so that ties break alike.
-            let theirs_first =
-                conflict.other().is_some_and(|own| conflict.message().stamp().id() < own.stamp().id());
-            theirs = if theirs_first { theirs.transform(ours)?.0 } else { ours.transform(&theirs)?.1 };
+            let theirs_first = conflict
+                .other()
+                .is_some_and(|own| conflict.message().stamp().id() < own.stamp().id());
+            theirs = if theirs_first {
+                theirs.transform(ours)?.0
+            } else {
+                ours.transform(&theirs)?.1
+            };
         }
         let text = theirs.apply(&ours.apply(TEXT)?)?;
         assert_eq!(text, "please ship the order today");

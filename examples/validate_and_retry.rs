@@ -11,9 +11,14 @@ fn amount(message: &Message) -> Result<i64, Box<dyn Error>> {
 }
 
 /// Proposes a deposit on top of the next balance that the owner announces.
-async fn deposit((client, balances): &mut (Client, Subscriber), sum: i64) -> Result<(), Box<dyn Error>> {
+async fn deposit(
+    (client, balances): &mut (Client, Subscriber),
+    sum: i64,
+) -> Result<(), Box<dyn Error>> {
     let balance = balances.next().await.ok_or("the broker is gone")?;
-    client.replying_to(&balance).publish("proposals", (amount(&balance)? + sum).to_string());
+    client
+        .replying_to(&balance)
+        .publish("proposals", (amount(&balance)? + sum).to_string());
     Ok(())
 }
 
@@ -21,7 +26,9 @@ async fn deposit((client, balances): &mut (Client, Subscriber), sum: i64) -> Res
 async fn main() -> Result<(), Box<dyn Error>> {
     let broker = Broker::new();
     let join = |name, inbox| -> Result<_, Box<dyn Error>> {
-        let client = broker.client(&Node::builder(name).build()?).key("account-1");
+        let client = broker
+            .client(&Node::builder(name).build()?)
+            .key("account-1");
         Ok((client.clone(), client.subscribe(inbox)))
     };
     let (owner, mut proposals) = join("ledger", "proposals")?;
@@ -36,15 +43,24 @@ async fn main() -> Result<(), Box<dyn Error>> {
 
     for _ in 0..3 {
         let proposal = proposals.next().await.ok_or("the broker is gone")?;
-        let stamp = proposal.causality().stamp().ok_or("the proposal has no stamp")?;
+        let stamp = proposal
+            .causality()
+            .stamp()
+            .ok_or("the proposal has no stamp")?;
         match balance.validate(stamp) {
             Ok(()) => {
                 println!("accepted {} from {}", amount(&proposal)?, stamp.name());
                 balance.apply(stamp, amount(&proposal)?);
-                owner.relaying(stamp).publish("balances", proposal.payload.clone());
+                owner
+                    .relaying(stamp)
+                    .publish("balances", proposal.payload.clone());
             }
             Err(stale) => {
-                println!("refused {} from {}: {stale}", amount(&proposal)?, stamp.name());
+                println!(
+                    "refused {} from {}: {stale}",
+                    amount(&proposal)?,
+                    stamp.name()
+                );
                 deposit(&mut atm, 50).await?;
             }
         }

@@ -20,7 +20,10 @@ pub(crate) fn duration(steps: Date) -> Duration {
 }
 
 pub(crate) fn of(time: SystemTime) -> Date {
-    steps(time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default())
+    steps(
+        time.duration_since(SystemTime::UNIX_EPOCH)
+            .unwrap_or_default(),
+    )
 }
 
 pub(crate) fn time(date: Date) -> SystemTime {

@@ -19,7 +19,8 @@ impl NodeId {
     #[inline]
     pub(crate) fn from_bytes(bytes: &IdBytes) -> Self {
         // Two overlapping loads, which compile to less than a seven-byte copy does.
-        let word = |four: Option<&[u8; 4]>| four.map_or(0, |four| u64::from(u32::from_be_bytes(*four)));
+        let word =
+            |four: Option<&[u8; 4]>| four.map_or(0, |four| u64::from(u32::from_be_bytes(*four)));
         Self(word(bytes.first_chunk()) << 24 | word(bytes.last_chunk()))
     }
 

@@ -17,7 +17,11 @@ pub(crate) fn digest(bytes: &[u8]) -> u128 {
 /// Shortens text to `limit` bytes. A digest replaces the tail, so different texts stay different.
 #[inline]
 pub(crate) fn bounded(text: &str, limit: usize) -> Cow<'_, str> {
-    if text.len() <= limit { Cow::Borrowed(text) } else { Cow::Owned(shorten(text, limit)) }
+    if text.len() <= limit {
+        Cow::Borrowed(text)
+    } else {
+        Cow::Owned(shorten(text, limit))
+    }
 }
 
 #[cold]

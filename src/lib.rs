@@ -62,7 +62,9 @@ mod wire;
 pub use self::clock::Clock;
 pub use self::detect::{Finding, FindingKind, Sighting};
 pub use self::id::{EventId, NodeId, ParseIdError};
-pub use self::intercept::{Causality, ParseTraceParentError, Publisher, Stamping, Status, TraceParent};
+pub use self::intercept::{
+    Causality, ParseTraceParentError, Publisher, Stamping, Status, TraceParent,
+};
 pub use self::log::EventLog;
 pub use self::node::{ConfigError, Event, EventKind, Hook, Node, NodeBuilder, Notice, Stats};
 pub use self::order::Ordered;

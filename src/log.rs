@@ -8,7 +8,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::{Event, EventId, Finding, FindingKind, Hook, NodeId, Notice, Stamp, Status, TraceParent};
+use crate::{
+    Event, EventId, Finding, FindingKind, Hook, NodeId, Notice, Stamp, Status, TraceParent,
+};
 
 /// A [`Hook`] that writes the log which `antecede analyze` and `antecede view` read.
 ///
@@ -34,14 +36,22 @@ impl EventLog {
             .parent()
             .map_or(Ok(()), fs::create_dir_all)
             .and_then(|()| File::options().create(true).append(true).open(path));
-        file.map(Self::new)
-            .map_err(|error| io::Error::new(error.kind(), format!("cannot open {}: {error}", path.display())))
+        file.map(Self::new).map_err(|error| {
+            io::Error::new(
+                error.kind(),
+                format!("cannot open {}: {error}", path.display()),
+            )
+        })
     }
 
     /// Writes to anything else.
     pub fn new(out: impl Write + Send + 'static) -> Self {
         let out = BufWriter::with_capacity(64 * 1024, Box::new(out) as _);
-        Self(Arc::new(Mutex::new(Writer { out, line: Vec::new(), error: None })))
+        Self(Arc::new(Mutex::new(Writer {
+            out,
+            line: Vec::new(),
+            error: None,
+        })))
     }
 
     /// Writes out what is buffered, as dropping the last clone and its nodes also does.
@@ -60,8 +70,9 @@ impl EventLog {
         let writer = &mut *self.0.lock();
         if writer.error.is_none() {
             writer.line.clear();
-            let written =
-                serde_json::to_writer(&mut writer.line, line).map_err(io::Error::from).and_then(|()| {
+            let written = serde_json::to_writer(&mut writer.line, line)
+                .map_err(io::Error::from)
+                .and_then(|()| {
                     writer.line.push(b'\n');
                     writer.out.write_all(&writer.line)
                 });

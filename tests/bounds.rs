@@ -22,12 +22,19 @@ fn a_node_holds_under_64_mb_after_any_number_of_keys() {
         for at in 0..keys {
             // Keyed and not, each on a destination of its own, to fill every table.
             let name = format!("order-{at}");
-            let stamp = if at % 10 == 0 { stamps.stamp() } else { stamps.key(&name).stamp() };
+            let stamp = if at % 10 == 0 {
+                stamps.stamp()
+            } else {
+                stamps.key(&name).stamp()
+            };
             subscription.deliver(&carrying(stamp.to_string()), Route::new(&name));
         }
     });
     let stats = subscription.node().stats();
-    println!("{keys} keys: {} bytes at most, {} keys remembered", memory.bytes_max, stats.keys);
+    println!(
+        "{keys} keys: {} bytes at most, {} keys remembered",
+        memory.bytes_max, stats.keys
+    );
     assert!(memory.bytes_max < 56_000_000, "{memory:?}");
     assert!(stats.keys_evicted > 0 && stats.destinations_evicted > 0 && stats.stamps_evicted > 0);
 }
@@ -35,12 +42,22 @@ fn a_node_holds_under_64_mb_after_any_number_of_keys() {
 #[test]
 fn heads_are_capped_oldest_first() {
     let subscription = subscribe(&Node::builder("observer").max_heads(3).build().unwrap());
-    let conflicts =
-        (0..6).map(|at| deliver(&subscription, &send(&node(&at.to_string()).publisher().key("k"))));
+    let conflicts = (0..6).map(|at| {
+        deliver(
+            &subscription,
+            &send(&node(&at.to_string()).publisher().key("k")),
+        )
+    });
     let last = conflicts.collect::<Vec<_>>().remove(5);
-    let rivals: Vec<_> =
-        last.findings().iter().map(|finding| finding.other().unwrap().stamp().name()).collect();
-    assert_eq!((rivals, subscription.node().stats().heads_evicted), (vec!["2", "3", "4"], 3));
+    let rivals: Vec<_> = last
+        .findings()
+        .iter()
+        .map(|finding| finding.other().unwrap().stamp().name())
+        .collect();
+    assert_eq!(
+        (rivals, subscription.node().stats().heads_evicted),
+        (vec!["2", "3", "4"], 3)
+    );
 }
 
 #[test]
@@ -63,7 +80,10 @@ struct OneHeader(Option<String>);
 
 impl Headers for OneHeader {
     fn get(&self, name: &'static str) -> Option<&[u8]> {
-        self.0.as_deref().filter(|_| name == HEADER).map(str::as_bytes)
+        self.0
+            .as_deref()
+            .filter(|_| name == HEADER)
+            .map(str::as_bytes)
     }
 }
 
@@ -81,13 +101,22 @@ fn the_steady_state_allocates_only_the_header() {
     let [a, b] = ["A", "B"].map(|name| time.node(name));
     peers(&a, 14);
     for key in [None, Some("k")] {
-        let sides = [(&a, &b), (&b, &a)]
-            .map(|(from, to)| (key.map_or(from.publisher(), |key| from.publisher().key(key)), subscribe(to)));
+        let sides = [(&a, &b), (&b, &a)].map(|(from, to)| {
+            (
+                key.map_or(from.publisher(), |key| from.publisher().key(key)),
+                subscribe(to),
+            )
+        });
         let exchange = |count: usize| {
             for (publisher, subscription) in sides.iter().cycle().take(count) {
                 let mut headers = OneHeader(None);
                 publisher.prepare(&mut headers, Route::new("topic")).sent();
-                assert!(subscription.deliver(&headers, Route::new("topic")).findings().is_empty());
+                assert!(
+                    subscription
+                        .deliver(&headers, Route::new("topic"))
+                        .findings()
+                        .is_empty()
+                );
             }
         };
         exchange(40_000);
@@ -101,6 +130,8 @@ fn bad_settings_are_refused_by_name() {
     assert!(refusal(Node::builder("")).contains("name"));
     assert!(refusal(Node::builder("n".repeat(129))).contains("128"));
     assert!(refusal(Node::builder("n").header_budget(100)).contains("header_budget"));
-    assert!(refusal(Node::builder("n").horizon(std::time::Duration::from_secs(1))).contains("horizon"));
+    assert!(
+        refusal(Node::builder("n").horizon(std::time::Duration::from_secs(1))).contains("horizon")
+    );
     assert!(refusal(Node::builder("n").max_heads(0)).contains("max_heads"));
 }

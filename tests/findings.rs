@@ -17,15 +17,31 @@ fn replicas_that_start_together_are_concurrent_not_duplicates() {
     let time = Time::default();
     let subscription = subscribe(&time.node("observer"));
     deliver(&subscription, &send(&time.node("worker").publisher()));
-    assert_eq!(kinds(&deliver(&subscription, &send(&time.node("worker").publisher()))), [Concurrent]);
-    assert_eq!(subscription.node().describe(&subscription.node().clock()).matches("worker#").count(), 2);
+    assert_eq!(
+        kinds(&deliver(
+            &subscription,
+            &send(&time.node("worker").publisher())
+        )),
+        [Concurrent]
+    );
+    assert_eq!(
+        subscription
+            .node()
+            .describe(&subscription.node().clock())
+            .matches("worker#")
+            .count(),
+        2
+    );
 }
 
 #[test]
 fn many_unaware_writes_leave_two_heads_and_an_aware_one_leaves_one() {
     let [a, b, c, observer] = ["A", "B", "C", "observer"].map(node);
     let (at_c, at_observer) = (subscribe(&c), subscribe(&observer));
-    for write in (0..1000).flat_map(|_| [&a, &b]).map(|writer| send(&writer.publisher().key("k"))) {
+    for write in (0..1000)
+        .flat_map(|_| [&a, &b])
+        .map(|writer| send(&writer.publisher().key("k")))
+    {
         deliver(&at_c, &write);
         assert!(deliver(&at_observer, &write).findings().len() <= 1);
     }
@@ -34,26 +50,46 @@ fn many_unaware_writes_leave_two_heads_and_an_aware_one_leaves_one() {
     assert_eq!(kinds(&before), [Conflict, Conflict]);
 
     c.merge(before.stamp().unwrap()).unwrap();
-    assert_eq!(kinds(&deliver(&at_observer, &send(&c.publisher().key("k")))), []);
-    assert_eq!(stranger("E").findings().iter().map(names).collect::<Vec<_>>(), [["E", "C"]]);
+    assert_eq!(
+        kinds(&deliver(&at_observer, &send(&c.publisher().key("k")))),
+        []
+    );
+    assert_eq!(
+        stranger("E")
+            .findings()
+            .iter()
+            .map(names)
+            .collect::<Vec<_>>(),
+        [["E", "C"]]
+    );
 }
 
 #[test]
 fn a_lost_update_is_found_though_the_second_writer_had_merged_the_first() {
     let (time, found) = (Time::default(), Tape::new());
     let [lead, first] = ["lead", "first"].map(|name| time.node(name));
-    let second = time.builder("second", 0).on_finding(found.recorder()).build().unwrap();
+    let second = time
+        .builder("second", 0)
+        .on_finding(found.recorder())
+        .build()
+        .unwrap();
     let (at_lead, at_second) = (subscribe(&lead), subscribe(&second));
 
     let task = send(&lead.publisher().key("task"));
-    let (seen_by_first, seen_by_second) = (deliver(&subscribe(&first), &task), deliver(&at_second, &task));
+    let (seen_by_first, seen_by_second) = (
+        deliver(&subscribe(&first), &task),
+        deliver(&at_second, &task),
+    );
     let earlier = send(&first.publisher().key("task").replying_to(&seen_by_first));
     deliver(&at_second, &earlier);
     assert_eq!(kinds(&deliver(&at_lead, &earlier)), []);
     time.pass(25 * MINUTE);
     let later = send(&second.publisher().key("task").replying_to(&seen_by_second));
 
-    assert_eq!(stamp_of(&earlier).relation(&stamp_of(&later)), Relation::Before);
+    assert_eq!(
+        stamp_of(&earlier).relation(&stamp_of(&later)),
+        Relation::Before
+    );
     let (at_lead, own) = (deliver(&at_lead, &later), found.take());
     for findings in [at_lead.findings(), &own] {
         assert_eq!(findings.len(), 1);
@@ -73,7 +109,16 @@ fn a_lost_update_is_found_though_the_second_writer_had_merged_the_first() {
 #[test]
 fn hosts_hours_apart_hide_nothing_and_a_replay_is_judged_by_its_dates() {
     let time = Time::default();
-    let write = |skew| send(&time.builder("writer", skew).build().unwrap().publisher().key("k"));
+    let write = |skew| {
+        send(
+            &time
+                .builder("writer", skew)
+                .build()
+                .unwrap()
+                .publisher()
+                .key("k"),
+        )
+    };
     for skew in [-5 * HOUR, 5 * HOUR] {
         let subscription = subscribe(&time.node("observer"));
         deliver(&subscription, &write(0));
@@ -83,7 +128,10 @@ fn hosts_hours_apart_hide_nothing_and_a_replay_is_judged_by_its_dates() {
     let log = [0, 10 * MINUTE, SECOND].map(|pause| (time.pass(pause), write(0)).1);
     time.pass(HOUR);
     let replay = subscribe(&time.node("observer"));
-    assert_eq!(log.map(|write| kinds(&deliver(&replay, &write))), [vec![], vec![], vec![Conflict]]);
+    assert_eq!(
+        log.map(|write| kinds(&deliver(&replay, &write))),
+        [vec![], vec![], vec![Conflict]]
+    );
 }
 
 #[test]
@@ -93,7 +141,10 @@ fn a_stamp_carried_over_http_orders_two_writers() {
     deliver(&subscription, &send(&a.publisher().key("k")));
     let http_header = a.stamp().to_string();
     b.merge(&http_header.parse().unwrap()).unwrap();
-    assert_eq!(kinds(&deliver(&subscription, &send(&b.publisher().key("k")))), []);
+    assert_eq!(
+        kinds(&deliver(&subscription, &send(&b.publisher().key("k")))),
+        []
+    );
 }
 
 #[test]
@@ -103,7 +154,10 @@ fn a_cause_on_another_queue_is_late_and_names_its_effect() {
     deliver(&subscribe(&b), &cause);
     deliver(&subscribe(&observer), &send(&b.publisher().key("k")));
     let verdict = deliver(&subscribe(&observer), &cause);
-    assert_eq!((kinds(&verdict), names(&verdict.findings()[0])), (vec![Late], ["A", "B"]));
+    assert_eq!(
+        (kinds(&verdict), names(&verdict.findings()[0])),
+        (vec![Late], ["A", "B"])
+    );
 }
 
 #[test]
@@ -125,7 +179,10 @@ fn a_seek_is_neither_late_nor_duplicate_but_a_second_copy_in_the_log_is() {
         let read = |(offset, headers)| {
             kinds(&subscription.deliver(headers, Route::new("topic").position(0, offset)))
         };
-        assert_eq!([(0, &first), (1, &second), (2, &second)].map(read), [vec![], vec![], vec![Duplicate]]);
+        assert_eq!(
+            [(0, &first), (1, &second), (2, &second)].map(read),
+            [vec![], vec![], vec![Duplicate]]
+        );
     }
 }
 
@@ -140,17 +197,36 @@ fn a_consumers_function_names_the_key_and_may_panic() {
         ))
     };
     keyed(|| Some("k".into()));
-    assert_eq!(keyed(|| Some("k".into())).conflict().unwrap().key(), Some("k"));
-    assert!(keyed(|| panic!("a bug in the application")).stamp().is_some());
+    assert_eq!(
+        keyed(|| Some("k".into())).conflict().unwrap().key(),
+        Some("k")
+    );
+    assert!(
+        keyed(|| panic!("a bug in the application"))
+            .stamp()
+            .is_some()
+    );
     assert_eq!(subscription.node().stats().hook_panics, 1);
 }
 
 #[test]
 fn a_failed_send_raises_no_alarm() {
     let notices = Tape::new();
-    let a = Node::builder("A").on_notice(notices.recorder()).build().unwrap();
-    a.publisher().key("k").prepare(&mut HeaderMap::new(), Route::new("topic")).failed();
-    assert_eq!(kinds(&deliver(&subscribe(&a), &send(&node("B").publisher().key("k")))), []);
+    let a = Node::builder("A")
+        .on_notice(notices.recorder())
+        .build()
+        .unwrap();
+    a.publisher()
+        .key("k")
+        .prepare(&mut HeaderMap::new(), Route::new("topic"))
+        .failed();
+    assert_eq!(
+        kinds(&deliver(
+            &subscribe(&a),
+            &send(&node("B").publisher().key("k"))
+        )),
+        []
+    );
     assert!(matches!(notices.take()[..], [Notice::Unsent { .. }]));
 }
 
@@ -171,19 +247,34 @@ fn healthy_systems_raise_no_conflict_and_no_late() {
         if offset % 500 == 499 {
             replicas[offset / 500 % 3] = time.node("api").publisher();
         }
-        let route = Route::new("topic").record_key(Some(b"user-1")).position(0, offset as i64);
+        let route = Route::new("topic")
+            .record_key(Some(b"user-1"))
+            .position(0, offset as i64);
         consumer.deliver(&send(&replicas[random.usize(..3)]), route);
     }
 
     // One producer on six partitions, read one partition after another.
     let (consumer, producer) = (watch("partitions"), time.node("producer").publisher());
     let mut log: Vec<_> = (0..600)
-        .map(|at| (at % 6, at, send(&producer.key(format!("k{}", at % 12))), send(&producer)))
+        .map(|at| {
+            (
+                at % 6,
+                at,
+                send(&producer.key(format!("k{}", at % 12))),
+                send(&producer),
+            )
+        })
         .collect();
     log.sort_by_key(|&(partition, offset, ..)| (-partition, offset));
     for (partition, at, keyed, plain) in log {
-        consumer.deliver(&keyed, Route::new("topic").position(partition, i64::from(2 * at)));
-        consumer.deliver(&plain, Route::new("topic").position(partition, i64::from(2 * at + 1)));
+        consumer.deliver(
+            &keyed,
+            Route::new("topic").position(partition, i64::from(2 * at)),
+        );
+        consumer.deliver(
+            &plain,
+            Route::new("topic").position(partition, i64::from(2 * at + 1)),
+        );
     }
 
     // Competing consumers, request and reply, and a node that hears itself.
@@ -192,15 +283,24 @@ fn healthy_systems_raise_no_conflict_and_no_late() {
     for _ in 0..300 {
         let worker = &workers[random.usize(..2)];
         let request = deliver(worker, &send(&client.node().publisher().key("job")));
-        deliver(&client, &send(&worker.node().publisher().key("job").replying_to(&request)));
+        deliver(
+            &client,
+            &send(&worker.node().publisher().key("job").replying_to(&request)),
+        );
 
         let own = [(); 2].map(|()| send(&echo.node().publisher().key("mine")));
-        assert!(own.iter().all(|message| deliver(&echo, message).findings().is_empty()));
+        assert!(
+            own.iter()
+                .all(|message| deliver(&echo, message).findings().is_empty())
+        );
     }
 
     for stats in watched.iter().map(Node::stats) {
         assert!(stats.stamped > 100);
-        assert_eq!([Conflict, Late, Duplicate].map(|kind| stats.findings(kind)), [0; 3]);
+        assert_eq!(
+            [Conflict, Late, Duplicate].map(|kind| stats.findings(kind)),
+            [0; 3]
+        );
     }
 }
 
@@ -219,11 +319,14 @@ fn conflicts_agree_with_an_independent_model() {
 
     let (mut planted, mut reported) = (0, 0);
     for seed in 0..scale(100, 3000) as u64 {
-        let (mut random, time, mut graph) =
-            (fastrand::Rng::with_seed(seed), Time::default(), Graph::default());
+        let (mut random, time, mut graph) = (
+            fastrand::Rng::with_seed(seed),
+            Time::default(),
+            Graph::default(),
+        );
         // One host is wrong. Two wrong ones could race with neither fresh, which is out of sight.
-        let writers =
-            [0, 0, 0, random.i64(-9..9) * HOUR].map(|skew| time.builder("writer", skew).build().unwrap());
+        let writers = [0, 0, 0, random.i64(-9..9) * HOUR]
+            .map(|skew| time.builder("writer", skew).build().unwrap());
         let (mut last, mut writes) = ([None; 4], Vec::<Write>::new());
         for _ in 0..60 {
             time.pass(random.i64(0..300));
@@ -236,8 +339,9 @@ fn conflicts_agree_with_an_independent_model() {
             }
             let (key, event) = (random.u8(..3), graph.add(last[writer]));
             last[writer] = Some(event);
-            let past: Vec<_> =
-                (0..writes.len()).filter(|&at| graph.reaches(writes[at].event, event)).collect();
+            let past: Vec<_> = (0..writes.len())
+                .filter(|&at| graph.reaches(writes[at].event, event))
+                .collect();
             let mut publisher = writers[writer].publisher().key(key.to_string());
             let mut grounds = past.iter().copied().collect();
             if random.bool()
@@ -247,31 +351,55 @@ fn conflicts_agree_with_an_independent_model() {
                 grounds = writes[used].grounds.clone();
                 grounds.extend((0..=used).filter(|&at| writes[at].writer == writes[used].writer));
             }
-            writes.push(Write { writer, key, event, grounds, headers: send(&publisher) });
+            writes.push(Write {
+                writer,
+                key,
+                event,
+                grounds,
+                headers: send(&publisher),
+            });
         }
 
         let knows = |a: usize, b: usize| {
-            if writes[a].writer == writes[b].writer { a > b } else { writes[a].grounds.contains(&b) }
+            if writes[a].writer == writes[b].writer {
+                a > b
+            } else {
+                writes[a].grounds.contains(&b)
+            }
         };
-        let race = |a: usize, b: usize| writes[a].key == writes[b].key && !knows(a, b) && !knows(b, a);
+        let race =
+            |a: usize, b: usize| writes[a].key == writes[b].key && !knows(a, b) && !knows(b, a);
         let mut order: Vec<_> = (0..writes.len()).filter(|_| random.u8(..10) > 0).collect();
         random.shuffle(&mut order);
         let subscription = subscribe(&time.node("observer"));
         for (count, &new) in order.iter().enumerate() {
             let verdict = deliver(&subscription, &writes[new].headers);
-            let conflicts = verdict.findings().iter().filter(|finding| finding.kind() == Conflict);
+            let conflicts = verdict
+                .findings()
+                .iter()
+                .filter(|finding| finding.kind() == Conflict);
             let rival = |finding: &Finding| {
-                writes.iter().position(|write| stamp_of(&write.headers) == *finding.other().unwrap().stamp())
+                writes
+                    .iter()
+                    .position(|write| stamp_of(&write.headers) == *finding.other().unwrap().stamp())
             };
             let rivals: Vec<_> = conflicts.map(|finding| rival(finding).unwrap()).collect();
-            assert!(rivals.iter().all(|&rival| race(new, rival)), "seed {seed}: a conflict was invented");
+            assert!(
+                rivals.iter().all(|&rival| race(new, rival)),
+                "seed {seed}: a conflict was invented"
+            );
             reported += rivals.len();
 
             let seen = &order[..count];
             let is_current = |write: usize| {
-                !seen.iter().any(|&other| writes[other].key == writes[write].key && knows(other, write))
+                !seen
+                    .iter()
+                    .any(|&other| writes[other].key == writes[write].key && knows(other, write))
             };
-            for &old in seen.iter().filter(|&&old| race(new, old) && is_current(old) && is_current(new)) {
+            for &old in seen
+                .iter()
+                .filter(|&&old| race(new, old) && is_current(old) && is_current(new))
+            {
                 assert!(rivals.contains(&old), "seed {seed}: a conflict was missed");
                 planted += 1;
             }

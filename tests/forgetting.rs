@@ -39,7 +39,10 @@ fn a_reply_that_forgot_its_cause_does_not_conflict_with_it() {
     deliver(&subscribe(&b), &request);
     outlive_horizon(&time, &b);
     let reply = send(&b.publisher().key("k"));
-    assert_eq!(stamp_of(&request).relation(&stamp_of(&reply)), Relation::Unknown);
+    assert_eq!(
+        stamp_of(&request).relation(&stamp_of(&reply)),
+        Relation::Unknown
+    );
 
     let subscription = subscribe(&observer);
     deliver(&subscription, &request);
@@ -96,19 +99,26 @@ fn ten_thousand_restarts_among_twenty_nodes() {
 fn a_crash_loop_on_a_host_in_the_future_blinds_nobody() {
     for skew in [HOUR, YEAR] {
         let (time, notices) = (Time::default(), Tape::new());
-        let a = time.builder("a", 0).on_notice(notices.recorder()).build().unwrap();
+        let a = time
+            .builder("a", 0)
+            .on_notice(notices.recorder())
+            .build()
+            .unwrap();
         let b = time.node("b");
         b.event("start");
         // For two hours, so that the present runs into what was forgotten.
         for _ in 0..1440 {
             time.pass(5 * SECOND);
-            a.merge(&time.builder("crasher", skew).build().unwrap().stamp()).unwrap();
+            a.merge(&time.builder("crasher", skew).build().unwrap().stamp())
+                .unwrap();
             b.merge(&a.stamp()).unwrap();
             a.merge(&b.stamp()).unwrap();
         }
         assert!(a.stamp().clock().has_forgotten());
         assert_eq!(a.stamp().relation(&b.stamp()), Relation::Concurrent);
-        assert!(matches!(&notices.take()[0], Notice::ClockSkew { sender, .. } if sender == "crasher"));
+        assert!(
+            matches!(&notices.take()[0], Notice::ClockSkew { sender, .. } if sender == "crasher")
+        );
         if skew == YEAR {
             let newcomer = time.node("newcomer");
             assert_eq!(newcomer.stamp().relation(&a.stamp()), Relation::Concurrent);
@@ -130,7 +140,11 @@ fn a_host_whose_clock_jumps_keeps_its_peers() {
 #[test]
 fn a_floor_in_the_window_is_reported_once() {
     let (time, notices) = (Time::default(), Tape::new());
-    let hub = time.builder("hub", 0).on_notice(notices.recorder()).build().unwrap();
+    let hub = time
+        .builder("hub", 0)
+        .on_notice(notices.recorder())
+        .build()
+        .unwrap();
     for _ in 0..1000 {
         time.pass(10);
         hub.merge(&time.node("spoke").stamp()).unwrap();
@@ -143,14 +157,37 @@ fn a_floor_in_the_window_is_reported_once() {
 #[test]
 fn the_longest_name_key_scopes_and_basis_keep_to_the_least_budget() {
     let time = Time::default();
-    let node = time.builder(&"n".repeat(128), 0).header_budget(1024).build().unwrap();
-    let causes: Vec<_> =
-        (0..500).map(|at| time.node("peer").publisher().scope(format!("{at:064}")).stamp()).collect();
+    let node = time
+        .builder(&"n".repeat(128), 0)
+        .header_budget(1024)
+        .build()
+        .unwrap();
+    let causes: Vec<_> = (0..500)
+        .map(|at| {
+            time.node("peer")
+                .publisher()
+                .scope(format!("{at:064}"))
+                .stamp()
+        })
+        .collect();
     causes.iter().for_each(|cause| node.merge(cause).unwrap());
-    let publisher = node.publisher().key("k".repeat(5000)).scope("s".repeat(500));
-    let stamp = publisher.based_on(causes.iter().collect::<antecede::Basis>()).stamp();
+    let publisher = node
+        .publisher()
+        .key("k".repeat(5000))
+        .scope("s".repeat(500));
+    let stamp = publisher
+        .based_on(causes.iter().collect::<antecede::Basis>())
+        .stamp();
 
     let header = stamp.to_string();
     assert!(header.len() <= 1024, "{}", header.len());
-    assert_eq!(header.parse::<antecede::Stamp>().unwrap().key().unwrap().len(), 256);
+    assert_eq!(
+        header
+            .parse::<antecede::Stamp>()
+            .unwrap()
+            .key()
+            .unwrap()
+            .len(),
+        256
+    );
 }

@@ -24,7 +24,9 @@ fn hooks_see_a_shared_nodes_events_in_order_and_may_use_it() {
     let node = slot.get_or_init(|| builder.build().unwrap());
     std::thread::scope(|scope| {
         for _ in 0..4 {
-            scope.spawn(|| (0..500).for_each(|_| drop((node.event("outer"), send(&node.publisher())))));
+            scope.spawn(|| {
+                (0..500).for_each(|_| drop((node.event("outer"), send(&node.publisher()))))
+            });
         }
     });
     assert!(counters.take().into_iter().eq(1..=6000));
@@ -35,7 +37,10 @@ struct Sink(Option<Tape<Vec<u8>>>);
 
 impl Write for Sink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.as_ref().ok_or(io::Error::other("disk full"))?.recorder()(&bytes.to_vec());
+        self.0
+            .as_ref()
+            .ok_or(io::Error::other("disk full"))?
+            .recorder()(&bytes.to_vec());
         Ok(bytes.len())
     }
 
@@ -57,12 +62,21 @@ async fn the_log_has_a_line_for_each_event_and_no_payload() {
     log.flush().unwrap();
 
     let text = String::from_utf8(written.take().concat()).unwrap();
-    let lines: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let lines: Vec<Value> = text
+        .lines()
+        .map(|line| serde_json::from_str(line).unwrap())
+        .collect();
     assert_eq!(
-        lines.iter().map(|line| [&line["node"], &line["kind"]]).collect::<Vec<_>>(),
+        lines
+            .iter()
+            .map(|line| [&line["node"], &line["kind"]])
+            .collect::<Vec<_>>(),
         [["A", "local"], ["A", "publish"], ["B", "deliver"]]
     );
-    assert_eq!((&lines[2]["from"], &lines[2]["id"]), (&lines[1]["stamp"], &Value::from(b.id().to_string())));
+    assert_eq!(
+        (&lines[2]["from"], &lines[2]["id"]),
+        (&lines[1]["stamp"], &Value::from(b.id().to_string()))
+    );
     assert!(!text.contains("secret"));
 }
 
@@ -70,7 +84,10 @@ async fn the_log_has_a_line_for_each_event_and_no_payload() {
 fn a_failing_log_says_so_and_stops_nothing() {
     let log = EventLog::new(Sink(None));
     let node = Node::builder("A").hook(log.clone()).build().unwrap();
-    assert_eq!((0..2000).map(|_| node.stamp().id().counter).max(), Some(2000));
+    assert_eq!(
+        (0..2000).map(|_| node.stamp().id().counter).max(),
+        Some(2000)
+    );
     assert_eq!(log.flush().unwrap_err().to_string(), "disk full");
 }
 

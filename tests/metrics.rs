@@ -17,20 +17,38 @@ use support::*;
 
 fn unsampled() -> (Telemetry, InMemorySpanExporter) {
     let (provider, findings) = (
-        SdkTracerProvider::builder().with_sampler(Sampler::AlwaysOff).build(),
+        SdkTracerProvider::builder()
+            .with_sampler(Sampler::AlwaysOff)
+            .build(),
         InMemorySpanExporter::default(),
     );
-    (Telemetry::from_provider(&provider, findings.clone(), Resource::builder_empty().build()), findings)
+    (
+        Telemetry::from_provider(
+            &provider,
+            findings.clone(),
+            Resource::builder_empty().build(),
+        ),
+        findings,
+    )
 }
 
 #[tokio::test(start_paused = true)]
 async fn metrics_count_by_bounded_labels_and_outlive_their_nodes() {
     let exporter = InMemoryMetricExporter::default();
-    let meters = SdkMeterProvider::builder().with_periodic_exporter(exporter.clone()).build();
+    let meters = SdkMeterProvider::builder()
+        .with_periodic_exporter(exporter.clone())
+        .build();
     let telemetry = unsampled().0.with_metrics(&meters);
-    let node = |name| Node::builder(name).telemetry(telemetry.clone()).build().unwrap();
+    let node = |name| {
+        Node::builder(name)
+            .telemetry(telemetry.clone())
+            .build()
+            .unwrap()
+    };
     let (broker, observer) = (Broker::new(), node("observer"));
-    let inbox = Ordered::new(&observer, "s").source(broker.client(&observer).subscribe("t")).unwrap();
+    let inbox = Ordered::new(&observer, "s")
+        .source(broker.client(&observer).subscribe("t"))
+        .unwrap();
 
     broker.client(&node("A")).key("k").publish("t", "");
     let second = broker.client(&node("B")).key("k").scope("s");
@@ -43,21 +61,31 @@ async fn metrics_count_by_bounded_labels_and_outlive_their_nodes() {
 
     let mut points = BTreeMap::new();
     let collected = exporter.get_finished_metrics().unwrap();
-    for metric in collected.last().unwrap().scope_metrics().flat_map(|scope| scope.metrics()) {
+    for metric in collected
+        .last()
+        .unwrap()
+        .scope_metrics()
+        .flat_map(|scope| scope.metrics())
+    {
         let name = metric.name();
         match metric.data() {
-            AggregatedMetrics::U64(MetricData::Sum(sum)) => points.extend(sum.data_points().map(|point| {
-                (
-                    point.attributes().fold(name.to_owned(), |name, label| format!("{name} {}", label.value)),
-                    point.value(),
-                )
-            })),
+            AggregatedMetrics::U64(MetricData::Sum(sum)) => {
+                points.extend(sum.data_points().map(|point| {
+                    (
+                        point.attributes().fold(name.to_owned(), |name, label| {
+                            format!("{name} {}", label.value)
+                        }),
+                        point.value(),
+                    )
+                }))
+            }
             AggregatedMetrics::U64(MetricData::Gauge(gauge)) => {
                 points.extend(gauge.data_points().map(|it| (name.to_owned(), it.value())))
             }
-            AggregatedMetrics::F64(MetricData::Histogram(all)) => {
-                points.extend(all.data_points().map(|it| (name.to_owned(), it.sum() as u64)))
-            }
+            AggregatedMetrics::F64(MetricData::Histogram(all)) => points.extend(
+                all.data_points()
+                    .map(|it| (name.to_owned(), it.sum() as u64)),
+            ),
             other => panic!("{other:?}"),
         }
     }
@@ -81,7 +109,13 @@ async fn metrics_count_by_bounded_labels_and_outlive_their_nodes() {
 #[test]
 fn floods_become_a_few_spans_and_never_crowd_out_a_conflict() {
     let ((telemetry, spans), time) = (unsampled(), Time::default());
-    let subscription = subscribe(&time.builder("observer", 0).telemetry(telemetry.clone()).build().unwrap());
+    let subscription = subscribe(
+        &time
+            .builder("observer", 0)
+            .telemetry(telemetry.clone())
+            .build()
+            .unwrap(),
+    );
     let [a, b] = ["A", "B"].map(|name| time.node(name).publisher().key("k"));
     for _ in 0..1000 {
         deliver(&subscription, &send(&time.node("stranger").publisher()));
@@ -95,15 +129,30 @@ fn floods_become_a_few_spans_and_never_crowd_out_a_conflict() {
 
     let spans = spans.get_finished_spans().unwrap();
     let values = |name: &str, key: &str| -> Vec<u64> {
-        let attributes =
-            spans.iter().filter(|span| span.name.contains(name)).flat_map(|span| &span.attributes);
+        let attributes = spans
+            .iter()
+            .filter(|span| span.name.contains(name))
+            .flat_map(|span| &span.attributes);
         attributes
             .filter(|it| it.key.as_str() == key)
             .map(|it| it.value.to_string().parse().unwrap())
             .collect()
     };
-    assert_eq!(values("conflict", "antecede.finding.count"), [1, 10, 100, 1000]);
-    assert_eq!(values("conflict", "antecede.finding.left_out").iter().sum::<u64>(), 1999 - 4);
+    assert_eq!(
+        values("conflict", "antecede.finding.count"),
+        [1, 10, 100, 1000]
+    );
+    assert_eq!(
+        values("conflict", "antecede.finding.left_out")
+            .iter()
+            .sum::<u64>(),
+        1999 - 4
+    );
     assert_eq!(values("concurrent", "antecede.finding.count").len(), 50);
-    assert_eq!(values("concurrent", "antecede.finding.left_out").iter().sum::<u64>(), 999 - 50);
+    assert_eq!(
+        values("concurrent", "antecede.finding.left_out")
+            .iter()
+            .sum::<u64>(),
+        999 - 50
+    );
 }

@@ -17,7 +17,10 @@ fn number(message: &Message) -> usize {
 }
 
 fn gaps(messages: &[Message]) -> usize {
-    messages.iter().filter(|message| message.causality().finding(FindingKind::Gap).is_some()).count()
+    messages
+        .iter()
+        .filter(|message| message.causality().finding(FindingKind::Gap).is_some())
+        .count()
 }
 
 /// Five agents publish on three destinations, and also tell each other things outside the scope.
@@ -27,13 +30,21 @@ async fn inversions(seed: u64, messages: usize, ordered: bool) -> (usize, usize)
         .delay(Duration::ZERO..Duration::from_millis(80))
         .reordering(true)
         .duplication(0.05);
-    let (broker, mut random, mut graph) =
-        (Broker::with_faults(faults), fastrand::Rng::with_seed(seed), Graph::default());
+    let (broker, mut random, mut graph) = (
+        Broker::with_faults(faults),
+        fastrand::Rng::with_seed(seed),
+        Graph::default(),
+    );
     let observer = node("observer");
-    let sources = ["a", "b", "c"].map(|destination| broker.client(&observer).subscribe(destination));
+    let sources =
+        ["a", "b", "c"].map(|destination| broker.client(&observer).subscribe(destination));
     let mut stream: std::pin::Pin<Box<dyn Stream<Item = Message>>> = match ordered {
         true => Box::pin(
-            sources.into_iter().fold(Ordered::new(&observer, "all"), |all, one| all.source(one).unwrap()),
+            sources
+                .into_iter()
+                .fold(Ordered::new(&observer, "all"), |all, one| {
+                    all.source(one).unwrap()
+                }),
         ),
         false => Box::pin(futures_util::stream::select_all(sources)),
     };
@@ -53,7 +64,9 @@ async fn inversions(seed: u64, messages: usize, ordered: bool) -> (usize, usize)
             last[hearer] = Some(graph.add(last[hearer].into_iter().chain([event])));
         }
         sleep(Duration::from_millis(random.u64(..3))).await;
-        got.extend(std::iter::from_fn(|| stream.next().now_or_never().flatten()));
+        got.extend(std::iter::from_fn(|| {
+            stream.next().now_or_never().flatten()
+        }));
     }
     while let Ok(Some(message)) = tokio::time::timeout(2 * WAIT, stream.next()).await {
         got.push(message);
@@ -61,11 +74,21 @@ async fn inversions(seed: u64, messages: usize, ordered: bool) -> (usize, usize)
 
     assert_eq!(gaps(&got), 0);
     let mut seen = std::collections::HashSet::new();
-    let firsts: Vec<_> = got.iter().map(number).filter(|&event| seen.insert(event)).collect();
+    let firsts: Vec<_> = got
+        .iter()
+        .map(number)
+        .filter(|&event| seen.insert(event))
+        .collect();
     assert_eq!(firsts.len(), messages);
-    let is_inverted =
-        |&(at, &event): &(usize, &usize)| firsts[..at].iter().any(|&earlier| graph.reaches(event, earlier));
-    (got.len(), firsts.iter().enumerate().filter(is_inverted).count())
+    let is_inverted = |&(at, &event): &(usize, &usize)| {
+        firsts[..at]
+            .iter()
+            .any(|&earlier| graph.reaches(event, earlier))
+    };
+    (
+        got.len(),
+        firsts.iter().enumerate().filter(is_inverted).count(),
+    )
 }
 
 #[tokio::test(start_paused = true)]
@@ -92,7 +115,10 @@ impl Stage {
         let notices = Tape::new();
         Self {
             broker: Broker::new(),
-            consumer: Node::builder("consumer").on_notice(notices.recorder()).build().unwrap(),
+            consumer: Node::builder("consumer")
+                .on_notice(notices.recorder())
+                .build()
+                .unwrap(),
             notices,
         }
     }
@@ -120,17 +146,40 @@ async fn one_lost_message_is_one_gap_and_holds_up_no_concurrent_branch() {
     let (mut stream, producer) = (stage.ordered(), stage.producer());
     producer.publish("heard", "1");
     let lost = producer.stamp();
-    ["3", "4", "5"].into_iter().for_each(|payload| producer.publish("heard", payload));
+    ["3", "4", "5"]
+        .into_iter()
+        .for_each(|payload| producer.publish("heard", payload));
     stage.producer().publish("heard", "9");
 
     let (first, waited) = take(&mut stream, 2).await;
-    assert_eq!((first.iter().map(number).collect::<Vec<_>>(), waited), (vec![1, 9], Duration::ZERO));
-    assert_eq!(stage.consumer.clock().counter(lost.id().node), 1, "what is held is not merged");
+    assert_eq!(
+        (first.iter().map(number).collect::<Vec<_>>(), waited),
+        (vec![1, 9], Duration::ZERO)
+    );
+    assert_eq!(
+        stage.consumer.clock().counter(lost.id().node),
+        1,
+        "what is held is not merged"
+    );
     assert_eq!(stage.consumer.stats().held, 3);
 
     let (rest, waited) = take(&mut stream, 3).await;
-    assert_eq!((rest.iter().map(number).collect::<Vec<_>>(), waited, gaps(&rest)), (vec![3, 4, 5], WAIT, 1));
-    assert_eq!(rest[0].causality().finding(FindingKind::Gap).unwrap().missing(), [lost.id()]);
+    assert_eq!(
+        (
+            rest.iter().map(number).collect::<Vec<_>>(),
+            waited,
+            gaps(&rest)
+        ),
+        (vec![3, 4, 5], WAIT, 1)
+    );
+    assert_eq!(
+        rest[0]
+            .causality()
+            .finding(FindingKind::Gap)
+            .unwrap()
+            .missing(),
+        [lost.id()]
+    );
     assert_eq!(stage.consumer.stats().held, 0);
 }
 
@@ -141,7 +190,10 @@ async fn a_send_that_fails_at_once_leaves_no_gap() {
     producer.publish("heard", "1");
     producer
         .publisher()
-        .prepare(&mut antecede::memory::HeaderMap::new(), antecede::transport::Route::new("heard"))
+        .prepare(
+            &mut antecede::memory::HeaderMap::new(),
+            antecede::transport::Route::new("heard"),
+        )
         .failed();
     producer.publish("heard", "2");
     assert_eq!(take(&mut stream, 2).await.1, Duration::ZERO);
@@ -157,7 +209,14 @@ async fn the_bounds_on_count_and_bytes_release_and_never_drop() {
         (1..100).for_each(|at| producer.publish("heard", format!("{at:01000}")));
         let (got, waited) = take(&mut stream, 100).await;
         assert!(got.iter().map(number).eq(0..100));
-        assert_eq!((waited, gaps(&got), stage.consumer.stats().released_when_full), (Duration::ZERO, 1, 1));
+        assert_eq!(
+            (
+                waited,
+                gaps(&got),
+                stage.consumer.stats().released_when_full
+            ),
+            (Duration::ZERO, 1, 1)
+        );
     }
 }
 
@@ -165,13 +224,20 @@ async fn the_bounds_on_count_and_bytes_release_and_never_drop() {
 async fn a_late_joiner_waits_once() {
     let (stage, time) = (Stage::new(), Time::default());
     let producers = [(); 21].map(|()| stage.broker.client(&time.node("producer")).scope("s"));
-    producers.iter().for_each(|producer| producer.publish("heard", "0"));
+    producers
+        .iter()
+        .for_each(|producer| producer.publish("heard", "0"));
     time.pass(MINUTE);
     let consumer = time.node("consumer");
-    let mut stream =
-        Ordered::new(&consumer, "s").source(stage.broker.client(&consumer).subscribe("heard")).unwrap();
+    let mut stream = Ordered::new(&consumer, "s")
+        .source(stage.broker.client(&consumer).subscribe("heard"))
+        .unwrap();
 
-    (0..3).for_each(|_| producers[1..].iter().for_each(|producer| producer.publish("heard", "1")));
+    (0..3).for_each(|_| {
+        producers[1..]
+            .iter()
+            .for_each(|producer| producer.publish("heard", "1"))
+    });
     let (got, waited) = take(&mut stream, 60).await;
     assert_eq!((waited, gaps(&got), stream.is_partial()), (WAIT, 0, false));
 
@@ -190,24 +256,37 @@ async fn a_consumer_of_part_of_its_scope_is_told_and_does_not_crawl() {
         assert_eq!(number(&stream.next().await.unwrap()), at);
     }
     assert!(stream.is_partial() && start.elapsed() <= 4 * WAIT);
-    assert_eq!(stage.notices.take(), [Notice::PartialScope { scope: "s".into() }]);
+    assert_eq!(
+        stage.notices.take(),
+        [Notice::PartialScope { scope: "s".into() }]
+    );
 
     (0..100).for_each(|_| producer.publish("heard", "0"));
     take(&mut stream, 100).await;
-    assert!(!stream.is_partial(), "it orders again once it gets everything");
+    assert!(
+        !stream.is_partial(),
+        "it orders again once it gets everything"
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn own_unscoped_and_unstamped_messages_wait_for_nothing() {
     let stage = Stage::new();
-    let (mut stream, own, peer) =
-        (stage.ordered(), stage.broker.client(&stage.consumer).scope("s"), node("peer"));
+    let (mut stream, own, peer) = (
+        stage.ordered(),
+        stage.broker.client(&stage.consumer).scope("s"),
+        node("peer"),
+    );
     peer.merge(&own.stamp()).unwrap();
     stage.broker.client(&peer).scope("s").publish("heard", "1");
     stage.broker.client(&peer).publish("heard", "2");
     stage.broker.publish_raw("heard", Default::default(), "3");
     let (got, waited) = take(&mut stream, 3).await;
-    assert!(got.iter().all(|message| message.causality().findings().is_empty()) && waited.is_zero());
+    assert!(
+        got.iter()
+            .all(|message| message.causality().findings().is_empty())
+            && waited.is_zero()
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -220,7 +299,14 @@ async fn a_long_chain_that_comes_in_reverse_is_put_right() {
         .enumerate()
         .rev()
         .for_each(|(at, stamp)| producer.relaying(stamp).publish("heard", at.to_string()));
-    assert!(take(&mut stream, 20_000).await.0.iter().map(number).eq(0..20_000));
+    assert!(
+        take(&mut stream, 20_000)
+            .await
+            .0
+            .iter()
+            .map(number)
+            .eq(0..20_000)
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -230,7 +316,10 @@ async fn a_failed_relay_leaves_its_message_in_the_scope() {
     let outbox = producer.relaying(&producer.stamp());
     outbox
         .publisher()
-        .prepare(&mut antecede::memory::HeaderMap::new(), antecede::transport::Route::new("heard"))
+        .prepare(
+            &mut antecede::memory::HeaderMap::new(),
+            antecede::transport::Route::new("heard"),
+        )
         .failed();
     producer.publish("heard", "2");
     outbox.publish("heard", "1");

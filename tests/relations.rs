@@ -25,7 +25,10 @@ fn a_send_is_before_its_receive() {
     let received = Tape::new();
     let record = received.recorder();
     let p0 = node("P0");
-    let p1 = Node::builder("P1").on_event(move |event| record(event.stamp)).build().unwrap();
+    let p1 = Node::builder("P1")
+        .on_event(move |event| record(event.stamp))
+        .build()
+        .unwrap();
     let vector = |stamp: &Stamp| [&p0, &p1].map(|node| stamp.clock().counter(node.id()));
 
     assert_eq!(vector(&p0.event("step")), [1, 0]);
@@ -60,15 +63,22 @@ struct Tally {
 impl World {
     /// Runs a random execution with loss, duplication and reordering, and checks every ordered pair.
     fn judge(&self, seed: u64, tally: &mut Tally) {
-        let (mut random, time, mut graph) = (Rng::with_seed(seed), Time::default(), Graph::default());
+        let (mut random, time, mut graph) =
+            (Rng::with_seed(seed), Time::default(), Graph::default());
         let stamps = Arc::new(Mutex::new(Vec::<Stamp>::new()));
         let start = |random: &mut Rng| {
             let (stamps, skew) = (stamps.clone(), self.skews[random.usize(..self.skews.len())]);
             // Few names, so that many nodes are replicas of one.
-            let builder = time.builder(["a", "b", "c"][random.usize(..3)], skew).header_budget(self.budget);
+            let builder = time
+                .builder(["a", "b", "c"][random.usize(..3)], skew)
+                .header_budget(self.budget);
             // Through text, as a stamp really travels.
-            let node = builder
-                .on_event(move |event| stamps.lock().unwrap().push(event.stamp.to_string().parse().unwrap()));
+            let node = builder.on_event(move |event| {
+                stamps
+                    .lock()
+                    .unwrap()
+                    .push(event.stamp.to_string().parse().unwrap())
+            });
             let node = node.build().unwrap();
             (node.publisher(), subscribe(&node), None)
         };
@@ -87,9 +97,16 @@ impl World {
                 0 => drop(publisher.node().event("step")),
                 4.. if !in_flight.is_empty() => {
                     // Mostly a recent message, and now and then a very old one.
-                    let reach = if random.u8(..20) == 0 { in_flight.len() } else { in_flight.len().min(12) };
+                    let reach = if random.u8(..20) == 0 {
+                        in_flight.len()
+                    } else {
+                        in_flight.len().min(12)
+                    };
                     let (event, headers) = &in_flight[in_flight.len() - 1 - random.usize(..reach)];
-                    assert_eq!(deliver(subscription, headers).status(), antecede::Status::Stamped);
+                    assert_eq!(
+                        deliver(subscription, headers).status(),
+                        antecede::Status::Stamped
+                    );
                     from = Some(*event);
                 }
                 _ => {
@@ -105,7 +122,8 @@ impl World {
         let stamps = stamps.lock().unwrap();
         for (a, first) in stamps.iter().enumerate() {
             for (b, second) in stamps.iter().enumerate() {
-                let (relation, is_close) = (first.relation(second), (times[a] - times[b]).abs() < MINUTE);
+                let (relation, is_close) =
+                    (first.relation(second), (times[a] - times[b]).abs() < MINUTE);
                 let is_unknown = relation == Relation::Unknown;
                 assert!(
                     is_unknown || relation == graph.relation(a, b),
@@ -125,8 +143,15 @@ fn relations_equal_reachability() {
     let mut tally = Tally::default();
     for seed in 0..300 {
         let nodes = 2 + seed as usize % 9;
-        World { nodes, events: 120, restarts: 0.02, skews: &[0], budget: 3072, pace: 50 }
-            .judge(seed, &mut tally);
+        World {
+            nodes,
+            events: 120,
+            restarts: 0.02,
+            skews: &[0],
+            budget: 3072,
+            pace: 50,
+        }
+        .judge(seed, &mut tally);
     }
     assert_eq!((tally.pairs, tally.unknown), (300 * 120 * 120, 0));
 }
@@ -141,8 +166,20 @@ fn no_relation_is_wrong_whatever_is_forgotten() {
             1 => (12, 0.1, 3072, 20 * SECOND), // the horizon does the forgetting
             _ => (40, 0.3, 1024, 2 * SECOND),  // both
         };
-        let skews = if seed % 2 == 0 { &skews[..] } else { &skews[..4] };
-        World { nodes, events: 1500, restarts, skews, budget, pace }.judge(seed, &mut tally);
+        let skews = if seed % 2 == 0 {
+            &skews[..]
+        } else {
+            &skews[..4]
+        };
+        World {
+            nodes,
+            events: 1500,
+            restarts,
+            skews,
+            budget,
+            pace,
+        }
+        .judge(seed, &mut tally);
     }
     println!("with every fault: {tally:?}");
     assert!(tally.unknown > 0, "the test must reach forgetting");
@@ -153,8 +190,15 @@ fn close_events_are_rarely_unknown() {
     let skews = &[-15 * SECOND, -4 * SECOND, 0, 7 * SECOND, 15 * SECOND];
     let mut tally = Tally::default();
     for seed in 0..scale(1, 20) as u64 {
-        World { nodes: 20, events: 3000, restarts: 0.05, skews, budget: 3072, pace: 3 * SECOND }
-            .judge(seed, &mut tally);
+        World {
+            nodes: 20,
+            events: 3000,
+            restarts: 0.05,
+            skews,
+            budget: 3072,
+            pace: 3 * SECOND,
+        }
+        .judge(seed, &mut tally);
     }
     println!("with clocks within 30 s: {tally:?}");
     assert!(tally.unknown > 0, "the test must reach forgetting");

@@ -15,8 +15,12 @@ fn replicas_converge_under_any_order_of_delivery() {
     let mut with_siblings = 0;
     for seed in 0..scale(200, 5000) as u64 {
         let (mut random, time) = (Rng::with_seed(seed), Time::default());
-        let mut replicas =
-            [0, HOUR, -HOUR, 0].map(|skew| (time.builder("replica", skew).build().unwrap(), Register::new()));
+        let mut replicas = [0, HOUR, -HOUR, 0].map(|skew| {
+            (
+                time.builder("replica", skew).build().unwrap(),
+                Register::new(),
+            )
+        });
         let mut writes: Vec<(Stamp, usize)> = Vec::new();
         for value in 0..40 {
             time.pass(random.i64(0..50));
@@ -40,15 +44,15 @@ fn replicas_converge_under_any_order_of_delivery() {
 
         for (_, register) in &mut replicas {
             random.shuffle(&mut writes);
-            writes.iter().for_each(|(stamp, value)| _ = register.apply(stamp, *value));
+            writes
+                .iter()
+                .for_each(|(stamp, value)| _ = register.apply(stamp, *value));
         }
         let (node, first) = &replicas[0];
         assert!(first.siblings().len() > 0);
         assert!(
-            replicas
-                .iter()
-                .all(|(_, it)| values(it) == values(first)
-                    && it.last_writer_wins() == first.last_writer_wins()),
+            replicas.iter().all(|(_, it)| values(it) == values(first)
+                && it.last_writer_wins() == first.last_writer_wins()),
             "seed {seed}"
         );
         with_siblings += usize::from(first.siblings().len() > 1);
@@ -71,7 +75,10 @@ fn a_write_derived_from_a_lost_update_does_not_bury_what_was_lost() {
     let derived = c.based_on(&careless).stamp();
 
     let mut register = Register::new();
-    [lost, careless, derived].iter().enumerate().for_each(|(value, stamp)| _ = register.apply(stamp, value));
+    [lost, careless, derived]
+        .iter()
+        .enumerate()
+        .for_each(|(value, stamp)| _ = register.apply(stamp, value));
     assert_eq!(register.merge(|sum, value| sum + value), Some(2));
     assert_eq!(register.siblings().len(), 2);
 }
@@ -85,18 +92,27 @@ fn validation_names_what_a_write_missed() {
     owned.apply(&first, 1);
 
     let stale = owned.validate(&second).unwrap_err();
-    assert_eq!((stale.to_string(), &stale.missed), ("the write missed A:1".to_owned(), &vec![first]));
-    assert_eq!(owned.validate(&b.based_on(stale.missed.iter().collect::<Basis>()).stamp()), Ok(()));
+    assert_eq!(
+        (stale.to_string(), &stale.missed),
+        ("the write missed A:1".to_owned(), &vec![first])
+    );
+    assert_eq!(
+        owned.validate(&b.based_on(stale.missed.iter().collect::<Basis>()).stamp()),
+        Ok(())
+    );
 
-    let stored: Register<usize> = serde_json::from_str(&serde_json::to_string(&owned).unwrap()).unwrap();
+    let stored: Register<usize> =
+        serde_json::from_str(&serde_json::to_string(&owned).unwrap()).unwrap();
     assert!(stored.validate(&second).is_err());
 }
 
 #[test]
 fn the_causal_sort_follows_the_graph_and_not_the_wall_clock() {
     for seed in 0..100 {
-        let (mut random, time, mut graph) = (Rng::with_seed(seed), Time::default(), Graph::default());
-        let nodes = [0, HOUR, -HOUR, -YEAR, 0].map(|skew| time.builder("node", skew).build().unwrap());
+        let (mut random, time, mut graph) =
+            (Rng::with_seed(seed), Time::default(), Graph::default());
+        let nodes =
+            [0, HOUR, -HOUR, -YEAR, 0].map(|skew| time.builder("node", skew).build().unwrap());
         let (mut last, mut items) = ([None; 5], Vec::<(Stamp, usize)>::new());
         for _ in 0..150 {
             time.pass(random.i64(0..20));
@@ -119,8 +135,9 @@ fn the_causal_sort_follows_the_graph_and_not_the_wall_clock() {
         });
         assert_eq!(sorted, again);
         assert!(
-            (0..sorted.len())
-                .all(|at| sorted[..at].iter().all(|&earlier| !graph.reaches(sorted[at], earlier))),
+            (0..sorted.len()).all(|at| sorted[..at]
+                .iter()
+                .all(|&earlier| !graph.reaches(sorted[at], earlier))),
             "seed {seed}"
         );
     }

@@ -2,7 +2,9 @@
 
 mod support;
 
-use antecede::{Basis, Clock, Finding, Node, Register, Relation, Stamp, StampError, Stamping, Status};
+use antecede::{
+    Basis, Clock, Finding, Node, Register, Relation, Stamp, StampError, Stamping, Status,
+};
 use base64_simd::URL_SAFE_NO_PAD as BASE64;
 use serde_json::{Value, json};
 use support::*;
@@ -23,7 +25,12 @@ fn entries(clock: &Clock) -> Value {
         let mark = it["mark"].as_u64().unwrap();
         json!({ "node": it["node"], "counter": mark / 16, "age": mark % 16, "date": it["date"] })
     };
-    repr["entries"].as_array().unwrap().iter().map(entry).collect()
+    repr["entries"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(entry)
+        .collect()
 }
 
 fn envelope(stamp: &Stamp) -> Vec<u8> {
@@ -35,15 +42,25 @@ fn the_vectors_read_as_specified() {
     for vector in vectors("stamps") {
         let stamp: Stamp = header(&vector).parse().unwrap();
         let sender = &vector["clock"][vector["sender"].as_u64().unwrap() as usize];
-        assert_eq!(json!(stamp.id()), json!({ "node": sender["node"], "counter": sender["counter"] }));
+        assert_eq!(
+            json!(stamp.id()),
+            json!({ "node": sender["node"], "counter": sender["counter"] })
+        );
         assert_eq!(
             json!([stamp.name(), stamp.key(), stamp.scope()]),
             json!([vector["name"], vector["key"], vector["scope"]])
         );
         assert_eq!(entries(stamp.clock()), vector["clock"]);
-        assert_eq!(json!(stamp.clock())["floor"], *vector.get("floor").unwrap_or(&json!([])));
+        assert_eq!(
+            json!(stamp.clock())["floor"],
+            *vector.get("floor").unwrap_or(&json!([]))
+        );
         assert_eq!(json!(stamp.basis().map(entries)), vector["basis"]);
-        assert_eq!(stamp.to_string(), header(&vector), "a relay must keep every byte");
+        assert_eq!(
+            stamp.to_string(),
+            header(&vector),
+            "a relay must keep every byte"
+        );
     }
 }
 
@@ -51,9 +68,17 @@ fn the_vectors_read_as_specified() {
 fn a_malformed_stamp_names_its_cause_and_merges_nothing() {
     let mut cases: Vec<(String, StampError)> = vectors("malformed")
         .iter()
-        .map(|it| (header(it).to_owned(), serde_json::from_value(it["cause"].clone()).unwrap()))
+        .map(|it| {
+            (
+                header(it).to_owned(),
+                serde_json::from_value(it["cause"].clone()).unwrap(),
+            )
+        })
         .collect();
-    cases.push((format!("1.{}", "A".repeat(70_000)), StampError::Oversized(70_002)));
+    cases.push((
+        format!("1.{}", "A".repeat(70_000)),
+        StampError::Oversized(70_002),
+    ));
 
     let subscription = subscribe(&node("consumer"));
     for (header, cause) in &cases {
@@ -83,7 +108,10 @@ fn a_stamp_that_claims_too_many_of_my_events_is_malformed() {
     forged[12] = 9 * 16;
     let forged = format!("1.{}", BASE64.encode_to_string(forged));
 
-    assert_eq!(victim.merge(&forged.parse().unwrap()), Err(StampError::AheadOfReceiver));
+    assert_eq!(
+        victim.merge(&forged.parse().unwrap()),
+        Err(StampError::AheadOfReceiver)
+    );
     assert_eq!(
         deliver(&subscribe(&victim), &carrying(forged)).status(),
         Status::Malformed(StampError::AheadOfReceiver)
@@ -96,7 +124,10 @@ fn a_stamp_that_claims_too_many_of_my_events_is_malformed() {
 
 #[test]
 fn mutated_stamps_neither_panic_nor_allocate_out_of_proportion() {
-    let seeds: Vec<_> = vectors("stamps").iter().map(|it| envelope(&header(it).parse().unwrap())).collect();
+    let seeds: Vec<_> = vectors("stamps")
+        .iter()
+        .map(|it| envelope(&header(it).parse().unwrap()))
+        .collect();
     let (mut random, mut accepted) = (fastrand::Rng::with_seed(7), 0);
     let subscription = subscribe(&node("consumer"));
     let mut register = Register::new();
@@ -113,14 +144,30 @@ fn mutated_stamps_neither_panic_nor_allocate_out_of_proportion() {
         let header = format!("1.{}", BASE64.encode_to_string(bytes));
         let mut parsed = None;
         let memory = allocation_counter::measure(|| parsed = header.parse::<Stamp>().ok());
-        assert!(memory.bytes_total as usize <= 4096 + 16 * header.len(), "{header}");
+        assert!(
+            memory.bytes_total as usize <= 4096 + 16 * header.len(),
+            "{header}"
+        );
 
         if let Some(stamp) = parsed {
             accepted += 1;
             deliver(&subscription, &carrying(header));
-            let next = subscription.node().publisher().key("k").based_on(&stamp).stamp().to_string();
-            assert!(next.len() <= 3072 && next.parse::<Stamp>().is_ok(), "what we write must always read");
-            register = if register.siblings().len() > 8 { Register::new() } else { register };
+            let next = subscription
+                .node()
+                .publisher()
+                .key("k")
+                .based_on(&stamp)
+                .stamp()
+                .to_string();
+            assert!(
+                next.len() <= 3072 && next.parse::<Stamp>().is_ok(),
+                "what we write must always read"
+            );
+            register = if register.siblings().len() > 8 {
+                Register::new()
+            } else {
+                register
+            };
             register.apply(&stamp, ());
         }
     }

@@ -36,7 +36,12 @@ pub(crate) fn run(bench: &Bench) -> Result<()> {
                 watch(bench, "ours", Some(&program), size)?,
                 watch(bench, "a wrapped subscriber", None, size)?,
             ]),
-            Some((verb, _)) => read(&program, verb, &dir.path().join(format!("{verb}-{size}.jsonl")), size),
+            Some((verb, _)) => read(
+                &program,
+                verb,
+                &dir.path().join(format!("{verb}-{size}.jsonl")),
+                size,
+            ),
             None => unreachable!("each case has a size"),
         })?;
     }
@@ -65,8 +70,17 @@ fn read(program: &Path, verb: &str, log: &Path, events: usize) -> Result<Vec<Sid
         }
         Ok(())
     };
-    let run = move || command.status()?.success().then_some(()).context("the command failed");
-    Ok(vec![Side::new("ours", events, run), Side::new("only parsing the JSON", events, parse)])
+    let run = move || {
+        command
+            .status()?
+            .success()
+            .then_some(())
+            .context("the command failed")
+    };
+    Ok(vec![
+        Side::new("ours", events, run),
+        Side::new("only parsing the JSON", events, parse),
+    ])
 }
 
 /// Sixteen nodes that talk at random, with a key on every fifth message.
@@ -87,7 +101,9 @@ fn write_log(path: &Path, events: usize) -> Result<()> {
             publisher.clone()
         };
         publisher.prepare(&mut headers, Route::new("orders")).sent();
-        nodes[random.usize(..ENTRIES)].1.deliver(&headers, Route::new("orders"));
+        nodes[random.usize(..ENTRIES)]
+            .1
+            .deliver(&headers, Route::new("orders"));
     }
     Ok(log.flush()?)
 }
@@ -100,8 +116,12 @@ fn watch<'a>(
     count: usize,
 ) -> Result<Side<'a>> {
     let [from, to] = pair(None)?;
-    let connect =
-        |node| bench.runtime.block_on(nats::connect()).map(|client| antecede_nats::wrap(client, node));
+    let connect = |node| {
+        bench
+            .runtime
+            .block_on(nats::connect())
+            .map(|client| antecede_nats::wrap(client, node))
+    };
     let (writer, reader) = (connect(&from)?, connect(&to)?);
     Ok(Side::timed(name, count, move || {
         let subject = unique();
@@ -114,8 +134,12 @@ fn watch<'a>(
                     "--json",
                     &format!("--count={count}"),
                 ]);
-                let mut watcher = command.stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
-                let mut notes = BufReader::new(watcher.stderr.take().context("piped above")?).lines();
+                let mut watcher = command
+                    .stdout(Stdio::null())
+                    .stderr(Stdio::piped())
+                    .spawn()?;
+                let mut notes =
+                    BufReader::new(watcher.stderr.take().context("piped above")?).lines();
                 notes.next().context("the watcher ended")??;
                 Box::new(move || {
                     (notes.count() == 1 && watcher.wait()?.success())
@@ -124,11 +148,17 @@ fn watch<'a>(
                 })
             }
             None => {
-                let reading = bench
-                    .runtime
-                    .spawn(bench.runtime.block_on(reader.subscribe(subject.clone()))?.take(count).count());
+                let reading = bench.runtime.spawn(
+                    bench
+                        .runtime
+                        .block_on(reader.subscribe(subject.clone()))?
+                        .take(count)
+                        .count(),
+                );
                 Box::new(move || {
-                    (bench.runtime.block_on(reading)? == count).then_some(()).context("the subscriber ended")
+                    (bench.runtime.block_on(reading)? == count)
+                        .then_some(())
+                        .context("the subscriber ended")
                 })
             }
         };
@@ -136,7 +166,9 @@ fn watch<'a>(
         time(|| {
             bench.runtime.block_on(async {
                 for _ in 0..count {
-                    writer.publish(subject.clone(), bytes::Bytes::from_static(&PAYLOAD)).await?;
+                    writer
+                        .publish(subject.clone(), bytes::Bytes::from_static(&PAYLOAD))
+                        .await?;
                 }
                 anyhow::Ok(())
             })?;

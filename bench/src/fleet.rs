@@ -40,16 +40,31 @@ pub(crate) fn knowing(builder: NodeBuilder, stamps: &[Stamp]) -> Result<Node> {
 /// A sender whose clock has [`ENTRIES`] entries, and a receiver.
 pub(crate) fn pair(telemetry: Option<&Telemetry>) -> Result<[Node; 2]> {
     let known = bystanders(1..ENTRIES)?;
-    let builder =
-        |member| telemetry.into_iter().cloned().fold(Node::builder(name(member)), NodeBuilder::telemetry);
-    Ok([knowing(builder(0), &known)?, knowing(builder(ENTRIES), &known)?])
+    let builder = |member| {
+        telemetry
+            .into_iter()
+            .cloned()
+            .fold(Node::builder(name(member)), NodeBuilder::telemetry)
+    };
+    Ok([
+        knowing(builder(0), &known)?,
+        knowing(builder(ENTRIES), &known)?,
+    ])
 }
 
 /// A value that makes one header named `antecede` as long as all the headers that `node` adds.
 pub(crate) fn constant_header(node: &Node) -> String {
     let mut headers = HeaderMap::new();
-    node.publisher().prepare(&mut headers, Route::new("size")).sent();
-    "A".repeat(headers.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() - "antecede".len())
+    node.publisher()
+        .prepare(&mut headers, Route::new("size"))
+        .sent();
+    "A".repeat(
+        headers
+            .iter()
+            .map(|(name, value)| name.len() + value.len())
+            .sum::<usize>()
+            - "antecede".len(),
+    )
 }
 
 /// Takes batches as a collector would, at no cost to either side.
@@ -69,7 +84,10 @@ pub(crate) fn unsampled() -> Result<Telemetry> {
 
 pub(crate) fn sampled() -> Telemetry {
     let sampler = Sampler::ParentBased(Box::new(Sampler::AlwaysOn));
-    let provider = SdkTracerProvider::builder().with_sampler(sampler).with_batch_exporter(Discard).build();
+    let provider = SdkTracerProvider::builder()
+        .with_sampler(sampler)
+        .with_batch_exporter(Discard)
+        .build();
     Telemetry::from_provider(&provider, Discard, Resource::builder_empty().build())
 }
 

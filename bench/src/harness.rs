@@ -21,7 +21,10 @@ impl<'a> Side<'a> {
         operations: usize,
         mut round: impl FnMut() -> Result<Duration> + 'a,
     ) -> Self {
-        Self(name, Box::new(move || Ok(round()?.as_secs_f64() * 1e9 / operations as f64)))
+        Self(
+            name,
+            Box::new(move || Ok(round()?.as_secs_f64() * 1e9 / operations as f64)),
+        )
     }
 
     pub(crate) fn new(
@@ -50,7 +53,11 @@ impl Bench {
     /// `rounds` is for a full run. A round that is thrown away comes first.
     pub(crate) fn race(&self, rounds: usize, mut sides: Vec<Side<'_>>) -> Result<Timings> {
         let mut timings: Vec<_> = sides.iter().map(|side| (side.0, Vec::new())).collect();
-        for round in 0..=if self.quick { rounds.div_ceil(5) } else { rounds } {
+        for round in 0..=if self.quick {
+            rounds.div_ceil(5)
+        } else {
+            rounds
+        } {
             for turn in 0..sides.len() {
                 let at = (round + turn) % sides.len();
                 let nanos = sides[at].1()?;
@@ -62,10 +69,23 @@ impl Bench {
 
     /// Prints the median, over the rounds, of the fastest rival's time divided by ours.
     pub(crate) fn report(&self, case: &str, timings: &Timings, ours: &str, rivals: &[&str]) {
-        let of =
-            |name: &str| &timings.0.iter().find(|(side, _)| *side == name).expect("a side of this race").1;
-        let rival = rivals.iter().min_by(|a, b| median(of(a)).total_cmp(&median(of(b)))).expect("a rival");
-        let mut ratios: Vec<_> = of(rival).iter().zip(of(ours)).map(|(theirs, ours)| theirs / ours).collect();
+        let of = |name: &str| {
+            &timings
+                .0
+                .iter()
+                .find(|(side, _)| *side == name)
+                .expect("a side of this race")
+                .1
+        };
+        let rival = rivals
+            .iter()
+            .min_by(|a, b| median(of(a)).total_cmp(&median(of(b))))
+            .expect("a rival");
+        let mut ratios: Vec<_> = of(rival)
+            .iter()
+            .zip(of(ours))
+            .map(|(theirs, ours)| theirs / ours)
+            .collect();
         ratios.sort_by(f64::total_cmp);
         let [low, ratio, high] =
             [1, 2, 3].map(|quarter| (ratios[ratios.len() * quarter / 4] * 100.0).round() / 100.0);

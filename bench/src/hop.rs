@@ -34,7 +34,9 @@ pub(crate) fn run(bench: &Bench) -> Result<()> {
             Ok(each_peer!(ours(entries, hops)?, theirs(entries, hops)))
         })?;
     }
-    bench.case("hop-churn/64", ROUNDS, || Ok(each_peer!(ours_churned()?, theirs_churned())))
+    bench.case("hop-churn/64", ROUNDS, || {
+        Ok(each_peer!(ours_churned()?, theirs_churned()))
+    })
 }
 
 /// Returns the message's stamp, for the next to be compared with.
@@ -86,7 +88,11 @@ fn ours_churned() -> Result<Side<'static>> {
         let receiver =
             |_| knowing(Node::builder(name(1)), &known[RECEIVERS]).map(|node| (node.stamp(), node));
         let receivers = (0..CHURNED).map(receiver).collect::<Result<Vec<_>>>()?;
-        time(|| receivers.iter().try_for_each(|(own, receiver)| hop(&sender, receiver, own).map(drop)))
+        time(|| {
+            receivers
+                .iter()
+                .try_for_each(|(own, receiver)| hop(&sender, receiver, own).map(drop))
+        })
     }))
 }
 
@@ -95,7 +101,9 @@ fn theirs_churned<P: Peer + 'static>(name: &'static str) -> Side<'static> {
     Side::timed(name, CHURNED, move || {
         let mut receivers: Vec<_> = (0..CHURNED).map(|_| P::knowing(1, RECEIVERS)).collect();
         time(|| {
-            receivers.iter_mut().for_each(|receiver| receiver.receive(&black_box(sender.send())));
+            receivers
+                .iter_mut()
+                .for_each(|receiver| receiver.receive(&black_box(sender.send())));
             Ok(())
         })
     })

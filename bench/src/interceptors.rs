@@ -19,7 +19,10 @@ struct OneHeader(Option<String>);
 
 impl Headers for OneHeader {
     fn get(&self, name: &'static str) -> Option<&[u8]> {
-        self.0.as_deref().filter(|_| name == HEADER).map(str::as_bytes)
+        self.0
+            .as_deref()
+            .filter(|_| name == HEADER)
+            .map(str::as_bytes)
     }
 }
 
@@ -32,10 +35,14 @@ impl HeadersMut for OneHeader {
 }
 
 fn pass(publisher: &Publisher, subscription: &Subscription) -> Causality {
-    let headers = publisher.send(OneHeader(None), Route::new("orders"), |headers, publication| {
-        publication.sent();
-        headers
-    });
+    let headers = publisher.send(
+        OneHeader(None),
+        Route::new("orders"),
+        |headers, publication| {
+            publication.sent();
+            headers
+        },
+    );
     black_box(subscription.deliver(&headers, Route::new("orders")))
 }
 
@@ -47,13 +54,18 @@ fn side(
 ) -> Result<Side<'static>> {
     let known = bystanders(1..ENTRIES)?;
     let node = |_| knowing(Node::builder("service").header_budget(8192), &known);
-    let publishers: Vec<_> =
-        (0..senders).map(node).map(|node| Ok(node?.publisher())).collect::<Result<_>>()?;
+    let publishers: Vec<_> = (0..senders)
+        .map(node)
+        .map(|node| Ok(node?.publisher()))
+        .collect::<Result<_>>()?;
     let (subscription, mut number) = (Subscription::new(&node(0)?, "bench"), 0);
     Ok(Side::new(name, MESSAGES, move || {
         for publisher in publishers.iter().cycle().take(MESSAGES) {
             number += 1;
-            pass(intent(publisher, number).as_ref().unwrap_or(publisher), &subscription);
+            pass(
+                intent(publisher, number).as_ref().unwrap_or(publisher),
+                &subscription,
+            );
         }
         Ok(())
     }))
@@ -75,12 +87,22 @@ pub(crate) fn run(bench: &Bench) -> Result<()> {
         });
         Ok(vec![plain()?, peer])
     })?;
-    for (case, count) in [("keys/hot", 1), ("keys/10k", 10_000), ("keys/100k", 100_000)] {
-        let keys = move || (0..count).map(|key| format!("order-{key}")).collect::<Vec<_>>();
+    for (case, count) in [
+        ("keys/hot", 1),
+        ("keys/10k", 10_000),
+        ("keys/100k", 100_000),
+    ] {
+        let keys = move || {
+            (0..count)
+                .map(|key| format!("order-{key}"))
+                .collect::<Vec<_>>()
+        };
         bench.case(case, ROUNDS, || {
             let keys = keys();
             Ok(vec![
-                side("keyed", 1, move |publisher, number| Some(publisher.key(&keys[number % count])))?,
+                side("keyed", 1, move |publisher, number| {
+                    Some(publisher.key(&keys[number % count]))
+                })?,
                 plain()?,
             ])
         })?;
@@ -89,27 +111,42 @@ pub(crate) fn run(bench: &Bench) -> Result<()> {
         bench.case(&format!("basis/{entries}"), ROUNDS, || {
             let basis: Basis = bystanders(100..100 + entries)?.iter().collect();
             Ok(vec![
-                side("based", 1, move |publisher, _| Some(publisher.key("order").based_on(&basis)))?,
+                side("based", 1, move |publisher, _| {
+                    Some(publisher.key("order").based_on(&basis))
+                })?,
                 plain()?,
             ])
         })?;
     }
     for senders in [8, 80] {
         bench.case(&format!("senders/{senders}"), ROUNDS, || {
-            Ok(vec![side("all concurrent", senders, |_, _| None)?, plain()?])
+            Ok(vec![
+                side("all concurrent", senders, |_, _| None)?,
+                plain()?,
+            ])
         })?;
     }
     for tasks in [8, 80] {
         bench.case(&format!("tasks/{tasks}"), ROUNDS, || {
-            Ok(vec![shared(bench, "many tasks", tasks)?, shared(bench, "one task", 1)?])
+            Ok(vec![
+                shared(bench, "many tasks", tasks)?,
+                shared(bench, "one task", 1)?,
+            ])
         })?;
     }
     for (case, nodes) in [("nodes/1k", 1000), ("nodes/10k", 10_000)] {
-        bench.case(case, ROUNDS, || Ok(vec![crowd("many nodes", nodes)?, crowd("two nodes", 2)?]))?;
+        bench.case(case, ROUNDS, || {
+            Ok(vec![crowd("many nodes", nodes)?, crowd("two nodes", 2)?])
+        })?;
     }
-    bench.case("ordering/memory", ROUNDS, || Ok(vec![in_order(bench, true)?, in_order(bench, false)?]))?;
+    bench.case("ordering/memory", ROUNDS, || {
+        Ok(vec![in_order(bench, true)?, in_order(bench, false)?])
+    })?;
     bench.case("ordering/reverse", 5, || {
-        Ok(vec![reversed(bench, "100,000", 100_000)?, reversed(bench, "10,000 in reverse", 10_000)?])
+        Ok(vec![
+            reversed(bench, "100,000", 100_000)?,
+            reversed(bench, "10,000 in reverse", 10_000)?,
+        ])
     })
 }
 
@@ -119,13 +156,17 @@ fn shared<'a>(bench: &'a Bench, name: &'static str, tasks: usize) -> Result<Side
     Ok(Side::new(name, MESSAGES, move || {
         let publish = |publisher: Publisher| async move {
             for _ in 0..MESSAGES / tasks {
-                publisher.send(OneHeader(None), Route::new("orders"), |headers, publication| {
-                    (black_box(headers), publication.sent())
-                });
+                publisher.send(
+                    OneHeader(None),
+                    Route::new("orders"),
+                    |headers, publication| (black_box(headers), publication.sent()),
+                );
             }
         };
         let running = (0..tasks).map(|_| bench.runtime.spawn(publish(publisher.clone())));
-        bench.runtime.block_on(futures_util::future::try_join_all(running))?;
+        bench
+            .runtime
+            .block_on(futures_util::future::try_join_all(running))?;
         Ok(())
     }))
 }
@@ -153,19 +194,25 @@ fn in_order(bench: &Bench, ordered: bool) -> Result<Side<'_>> {
     let mut inbox = match ordered {
         true => {
             client = client.scope("orders");
-            Ordered::new(&to, "orders").source(subscriber)?.left_stream()
+            Ordered::new(&to, "orders")
+                .source(subscriber)?
+                .left_stream()
         }
         false => subscriber.right_stream(),
     };
-    Ok(Side::new(if ordered { "ordered" } else { "unordered" }, MESSAGES, move || {
-        bench.runtime.block_on(async {
-            for _ in 0..MESSAGES {
-                client.publish("orders", "");
-                black_box(inbox.next().await);
-            }
-            Ok(())
-        })
-    }))
+    Ok(Side::new(
+        if ordered { "ordered" } else { "unordered" },
+        MESSAGES,
+        move || {
+            bench.runtime.block_on(async {
+                for _ in 0..MESSAGES {
+                    client.publish("orders", "");
+                    black_box(inbox.next().await);
+                }
+                Ok(())
+            })
+        },
+    ))
 }
 
 /// The time for each message of a chain that comes last first. Equal times mean linear growth.
@@ -175,12 +222,18 @@ fn reversed<'a>(bench: &'a Bench, name: &'static str, count: usize) -> Result<Si
     let mut inbox = Ordered::new(&to, "orders").source(broker.client(&to).subscribe("orders"))?;
     Ok(Side::timed(name, count, move || {
         let stamps: Vec<_> = (0..count).map(|_| client.stamp()).collect();
-        stamps.iter().rev().for_each(|stamp| client.relaying(stamp).publish("orders", ""));
+        stamps
+            .iter()
+            .rev()
+            .for_each(|stamp| client.relaying(stamp).publish("orders", ""));
         let took = time(|| {
             bench.runtime.block_on(inbox.by_ref().take(count).count());
             Ok(())
         });
-        anyhow::ensure!(to.stats().findings(antecede::FindingKind::Gap) == 0, "a message was released early");
+        anyhow::ensure!(
+            to.stats().findings(antecede::FindingKind::Gap) == 0,
+            "a message was released early"
+        );
         took
     }))
 }

@@ -32,7 +32,10 @@ struct Options {
 }
 
 fn main() -> Result<()> {
-    #[allow(unsafe_code, reason = "the standard variables are the only way to configure `Telemetry::otlp`")]
+    #[allow(
+        unsafe_code,
+        reason = "the standard variables are the only way to configure `Telemetry::otlp`"
+    )]
     for (name, value) in [
         ("OTEL_TRACES_SAMPLER", "parentbased_traceidratio"),
         ("OTEL_TRACES_SAMPLER_ARG", "0"),
@@ -41,8 +44,17 @@ fn main() -> Result<()> {
         // SAFETY: no other thread has started.
         unsafe { std::env::set_var(name, value) };
     }
-    let Options { json, quick, prefix } = Options::parse();
-    let bench = Bench { json, quick, prefix, runtime: tokio::runtime::Runtime::new()? };
+    let Options {
+        json,
+        quick,
+        prefix,
+    } = Options::parse();
+    let bench = Bench {
+        json,
+        quick,
+        prefix,
+        runtime: tokio::runtime::Runtime::new()?,
+    };
     hop::run(&bench)?;
     interceptors::run(&bench)?;
     nats::run(&bench)?;

@@ -67,13 +67,16 @@ where
     let inbox = OnRuntime(Some(Arc::new(Mutex::new(Box::pin(inbox)))), bench);
     Side::new(name, count, move || {
         let inbox = inbox.share();
-        let consume =
-            bench.runtime.spawn(async move { inbox.lock().await.as_mut().take(count).count().await });
+        let consume = bench
+            .runtime
+            .spawn(async move { inbox.lock().await.as_mut().take(count).count().await });
         let publish = bench.runtime.spawn(send_all());
         bench.runtime.block_on(async {
             publish.await??;
             let consumed = tokio::time::timeout(Duration::from_secs(30), consume).await??;
-            (consumed == count).then_some(()).context("the consumer ended")
+            (consumed == count)
+                .then_some(())
+                .context("the consumer ended")
         })
     })
 }
@@ -96,12 +99,20 @@ fn bare<'a, G: Send + 'static>(
             let mut headers = headers.lock().await;
             for _ in 0..MESSAGES {
                 let (headers, _span) = headers();
-                client.publish_with_headers(subject.clone(), headers, payload()).await?;
+                client
+                    .publish_with_headers(subject.clone(), headers, payload())
+                    .await?;
             }
             Ok(())
         }
     };
-    Ok(end_to_end(bench, name, MESSAGES, send_all, inbox.map(move |message| receive(black_box(&message)))))
+    Ok(end_to_end(
+        bench,
+        name,
+        MESSAGES,
+        send_all,
+        inbox.map(move |message| receive(black_box(&message))),
+    ))
 }
 
 fn wrapped<'a>(
@@ -112,7 +123,9 @@ fn wrapped<'a>(
 ) -> Result<Side<'a>> {
     let subject = Subject::from(unique());
     let (mut client, inbox) = bench.runtime.block_on(async {
-        let inbox = antecede_nats::wrap(connect().await?, &to).subscribe(subject.clone()).await?;
+        let inbox = antecede_nats::wrap(connect().await?, &to)
+            .subscribe(subject.clone())
+            .await?;
         anyhow::Ok((antecede_nats::wrap(connect().await?, &from), inbox))
     })?;
     let inbox = match ordered {
@@ -131,11 +144,19 @@ fn wrapped<'a>(
             Ok(())
         }
     };
-    Ok(end_to_end(bench, name, MESSAGES, send_all, inbox.map(|message| drop(black_box(message)))))
+    Ok(end_to_end(
+        bench,
+        name,
+        MESSAGES,
+        send_all,
+        inbox.map(|message| drop(black_box(message))),
+    ))
 }
 
 /// Makes headers from values that are parsed already, which is the cheapest that the client allows.
-fn constant(values: &[(HeaderName, &str)]) -> Result<impl Fn() -> HeaderMap + Clone + Send + use<>> {
+fn constant(
+    values: &[(HeaderName, &str)],
+) -> Result<impl Fn() -> HeaderMap + Clone + Send + use<>> {
     let values = values
         .iter()
         .map(|(name, value)| Ok((name.clone(), value.parse::<HeaderValue>()?)))
@@ -145,7 +166,10 @@ fn constant(values: &[(HeaderName, &str)]) -> Result<impl Fn() -> HeaderMap + Cl
 
 pub(crate) fn run(bench: &Bench) -> Result<()> {
     let unsampled = fleet::unsampled()?;
-    let (all, stamp) = (constant_header(&pair(Some(&unsampled))?[0]), constant_header(&pair(None)?[0]));
+    let (all, stamp) = (
+        constant_header(&pair(Some(&unsampled))?[0]),
+        constant_header(&pair(None)?[0]),
+    );
     let limit = |name, values: &[(HeaderName, &str)]| {
         let headers = constant(values)?;
         bare(bench, name, move || (headers(), ()), |_| ())
@@ -170,7 +194,11 @@ pub(crate) fn run(bench: &Bench) -> Result<()> {
             )
         };
         let receive = move |message: &Message| {
-            message.headers.iter().filter_map(|all| all.get(NAME)).for_each(|it| to.receive(it.as_str()))
+            message
+                .headers
+                .iter()
+                .filter_map(|all| all.get(NAME))
+                .for_each(|it| to.receive(it.as_str()))
         };
         let sides = vec![
             wrapped(bench, "ours", pair(Some(&unsampled))?, false)?,
@@ -179,20 +207,36 @@ pub(crate) fn run(bench: &Bench) -> Result<()> {
             bare(bench, "crdts, names", send, receive)?,
             limit("one constant header", &[(NAME, &all)])?,
             limit("a constant stamp", &[(NAME, &stamp)])?,
-            limit("two constant headers", &[(NAME, &stamp), (TRACEPARENT, &"0".repeat(55))])?,
+            limit(
+                "two constant headers",
+                &[(NAME, &stamp), (TRACEPARENT, &"0".repeat(55))],
+            )?,
             limit("no header", &[])?,
         ];
         let timings = bench.race(31, sides)?;
         bench.report("nats/peer", &timings, "ours", &["crdts, names"]);
         bench.report("nats/limit", &timings, "ours", &["one constant header"]);
-        bench.report("nats/limit-2-headers", &timings, "ours", &["two constant headers"]);
-        bench.report("nats/limit-no-otel", &timings, "no telemetry", &["a constant stamp"]);
+        bench.report(
+            "nats/limit-2-headers",
+            &timings,
+            "ours",
+            &["two constant headers"],
+        );
+        bench.report(
+            "nats/limit-no-otel",
+            &timings,
+            "no telemetry",
+            &["a constant stamp"],
+        );
         bench.report("nats/no-header", &timings, "ours", &["no header"]);
         bench.report("ordering/nats", &timings, "ordered", &["ours"]);
     }
     bench.case("traced/manual", 31, || {
         let sampled = fleet::sampled();
-        Ok(vec![wrapped(bench, "ours", pair(Some(&sampled))?, false)?, by_hand(bench, &sampled, &stamp)?])
+        Ok(vec![
+            wrapped(bench, "ours", pair(Some(&sampled))?, false)?,
+            by_hand(bench, &sampled, &stamp)?,
+        ])
     })?;
     if bench.wants(&["request/median", "request/p99"]) {
         requests(bench, &unsampled, &all)?;
@@ -239,15 +283,25 @@ fn by_hand<'a>(bench: &'a Bench, telemetry: &Telemetry, stamp: &str) -> Result<S
             KeyValue::new("messaging.destination.name", subject.to_owned()),
             KeyValue::new("messaging.message.body.size", PAYLOAD.len() as i64),
         ];
-        let builder =
-            tracer.span_builder(format!("{operation} {subject}")).with_kind(kind).with_attributes(attributes);
+        let builder = tracer
+            .span_builder(format!("{operation} {subject}"))
+            .with_kind(kind)
+            .with_attributes(attributes);
         parent.with_span(builder.start_with_context(tracer, parent))
     }
     let [sender, receiver] = [(); 2].map(|()| telemetry.tracer_provider().tracer("by hand"));
     let (constant, subject) = (constant(&[(NAME, stamp)])?, unique());
     let send = move || {
-        let (mut headers, context) =
-            (constant(), start(&sender, "send", SpanKind::Producer, &subject, &Context::current()));
+        let (mut headers, context) = (
+            constant(),
+            start(
+                &sender,
+                "send",
+                SpanKind::Producer,
+                &subject,
+                &Context::current(),
+            ),
+        );
         TraceContextPropagator::new().inject_context(&context, &mut Carrier(&mut headers));
         (headers, context)
     };
@@ -265,12 +319,17 @@ fn by_hand<'a>(bench: &'a Bench, telemetry: &Telemetry, stamp: &str) -> Result<S
 
 fn requests(bench: &Bench, telemetry: &Telemetry, header: &str) -> Result<()> {
     const REQUESTS: usize = 1000;
-    let ([from, to], headers, [ours, theirs]) =
-        (pair(Some(telemetry))?, constant(&[(NAME, header)])?, [(); 2].map(|()| Subject::from(unique())));
+    let ([from, to], headers, [ours, theirs]) = (
+        pair(Some(telemetry))?,
+        constant(&[(NAME, header)])?,
+        [(); 2].map(|()| Subject::from(unique())),
+    );
     let client = bench.runtime.block_on(async {
         let (server, headers) = (antecede_nats::wrap(connect().await?, &to), headers.clone());
-        let (mut wrapped, mut bare) =
-            (server.subscribe(ours.clone()).await?, server.raw().subscribe(theirs.clone()).await?);
+        let (mut wrapped, mut bare) = (
+            server.subscribe(ours.clone()).await?,
+            server.raw().subscribe(theirs.clone()).await?,
+        );
         server.flush().await?;
         let raw = server.raw().clone();
         tokio::spawn(async move {
@@ -284,8 +343,12 @@ fn requests(bench: &Bench, telemetry: &Telemetry, header: &str) -> Result<()> {
         });
         tokio::spawn(async move {
             while let Some(request) = bare.next().await {
-                raw.publish_with_headers(request.reply.context("no reply subject")?, headers(), payload())
-                    .await?;
+                raw.publish_with_headers(
+                    request.reply.context("no reply subject")?,
+                    headers(),
+                    payload(),
+                )
+                .await?;
             }
             anyhow::Ok(())
         });
@@ -301,7 +364,10 @@ fn requests(bench: &Bench, telemetry: &Telemetry, header: &str) -> Result<()> {
                     match is_wrapped {
                         true => drop(client.request(ours.clone(), payload()).await?),
                         false => drop(
-                            client.raw().request_with_headers(theirs.clone(), headers(), payload()).await?,
+                            client
+                                .raw()
+                                .request_with_headers(theirs.clone(), headers(), payload())
+                                .await?,
                         ),
                     }
                     times.push(start.elapsed());
@@ -312,7 +378,10 @@ fn requests(bench: &Bench, telemetry: &Telemetry, header: &str) -> Result<()> {
     };
     for (case, percent) in [("request/median", 50), ("request/p99", 99)] {
         bench.case(case, 15, || {
-            Ok(vec![percentile("ours", true, percent), percentile("one constant header", false, percent)])
+            Ok(vec![
+                percentile("ours", true, percent),
+                percentile("one constant header", false, percent),
+            ])
         })?;
     }
     Ok(())
@@ -320,8 +389,11 @@ fn requests(bench: &Bench, telemetry: &Telemetry, header: &str) -> Result<()> {
 
 fn jetstream(bench: &Bench, telemetry: &Telemetry, header: &str) -> Result<()> {
     const MESSAGES: usize = 5000;
-    let ([from, to], headers, subjects) =
-        (pair(Some(telemetry))?, constant(&[(NAME, header)])?, [(); 2].map(|()| unique()));
+    let ([from, to], headers, subjects) = (
+        pair(Some(telemetry))?,
+        constant(&[(NAME, header)])?,
+        [(); 2].map(|()| unique()),
+    );
     let (context, ours, theirs) = bench.runtime.block_on(async {
         let reader = antecede_nats::jetstream::new(antecede_nats::wrap(connect().await?, &to));
         let mut consumers = Vec::new();
@@ -336,13 +408,18 @@ fn jetstream(bench: &Bench, telemetry: &Telemetry, header: &str) -> Result<()> {
             consumers.push(stream.create_consumer(pull::Config::default()).await?);
         }
         let writer = antecede_nats::jetstream::new(antecede_nats::wrap(connect().await?, &from));
-        anyhow::Ok((writer, consumers[0].messages().await?, consumers[1].raw().messages().await?))
+        anyhow::Ok((
+            writer,
+            consumers[0].messages().await?,
+            consumers[1].raw().messages().await?,
+        ))
     })?;
 
     // The wrapper and the client have the same methods, but no trait in common.
     macro_rules! side {
         ($name:literal, $subject:expr, $inbox:expr, |$context:ident, $to:ident, $headers:ident| $publish:expr) => {{
-            let (context, headers, subject) = (context.clone(), headers.clone(), Subject::from(&*$subject));
+            let (context, headers, subject) =
+                (context.clone(), headers.clone(), Subject::from(&*$subject));
             let send_all = move || {
                 let ($context, $headers, $to) = (context.clone(), headers.clone(), subject.clone());
                 async move {
@@ -356,21 +433,32 @@ fn jetstream(bench: &Bench, telemetry: &Telemetry, header: &str) -> Result<()> {
                     Ok(())
                 }
             };
-            let acked = $inbox.then(async |message| message?.ack().await.map_err(|error| anyhow!(error)));
+            let acked =
+                $inbox.then(async |message| message?.ack().await.map_err(|error| anyhow!(error)));
             end_to_end(
                 bench,
                 $name,
                 MESSAGES,
                 send_all,
-                acked.take_while(|result| std::future::ready(result.is_ok())).map(drop),
+                acked
+                    .take_while(|result| std::future::ready(result.is_ok()))
+                    .map(drop),
             )
         }};
     }
     let sides = vec![
-        side!("ours", subjects[0], ours, |context, to, _headers| context.publish(to.clone(), payload())),
-        side!("one constant header", subjects[1], theirs, |context, to, headers| context
-            .raw()
-            .publish_with_headers(to.clone(), headers(), payload())),
+        side!("ours", subjects[0], ours, |context, to, _headers| context
+            .publish(to.clone(), payload())),
+        side!(
+            "one constant header",
+            subjects[1],
+            theirs,
+            |context, to, headers| context.raw().publish_with_headers(
+                to.clone(),
+                headers(),
+                payload()
+            )
+        ),
     ];
     bench.case("jetstream/limit", 41, || Ok(sides))?;
     bench.runtime.block_on(futures_util::future::try_join_all(

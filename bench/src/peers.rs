@@ -57,14 +57,23 @@ impl<A: Actor, const FIXED: bool> Crdts<A, FIXED> {
     }
 
     fn decode(&self, config: impl Config) -> crdts::VClock<A> {
-        bincode::serde::decode_from_slice(&self.buffer, config).expect("our own encoding").0
+        bincode::serde::decode_from_slice(&self.buffer, config)
+            .expect("our own encoding")
+            .0
     }
 }
 
 impl<A: Actor, const FIXED: bool> Peer for Crdts<A, FIXED> {
     fn knowing(own: usize, members: impl Iterator<Item = usize>) -> Self {
-        let clock = members.chain([own]).map(|member| Dot::new(A::of(member), counter(member))).collect();
-        Self { own: A::of(own), clock, buffer: Vec::with_capacity(8192) }
+        let clock = members
+            .chain([own])
+            .map(|member| Dot::new(A::of(member), counter(member)))
+            .collect();
+        Self {
+            own: A::of(own),
+            clock,
+            buffer: Vec::with_capacity(8192),
+        }
     }
 
     fn send(&mut self) -> String {
@@ -79,8 +88,14 @@ impl<A: Actor, const FIXED: bool> Peer for Crdts<A, FIXED> {
 
     fn receive(&mut self, header: &str) {
         self.buffer.clear();
-        BASE64.decode_append(header, &mut self.buffer).expect("our own encoding");
-        let theirs = if FIXED { self.decode(config::legacy()) } else { self.decode(config::standard()) };
+        BASE64
+            .decode_append(header, &mut self.buffer)
+            .expect("our own encoding");
+        let theirs = if FIXED {
+            self.decode(config::legacy())
+        } else {
+            self.decode(config::standard())
+        };
         black_box(theirs.partial_cmp(&self.clock));
         self.clock.merge(theirs);
         self.tick();
@@ -96,9 +111,14 @@ pub(crate) struct Vclock {
 
 impl Peer for Vclock {
     fn knowing(own: usize, members: impl Iterator<Item = usize>) -> Self {
-        let counters: HashMap<_, _> =
-            members.chain([own]).map(|member| (name(member), counter(member))).collect();
-        Self { own: name(own), clock: counters.into() }
+        let counters: HashMap<_, _> = members
+            .chain([own])
+            .map(|member| (name(member), counter(member)))
+            .collect();
+        Self {
+            own: name(own),
+            clock: counters.into(),
+        }
     }
 
     fn send(&mut self) -> String {
@@ -107,7 +127,8 @@ impl Peer for Vclock {
     }
 
     fn receive(&mut self, header: &str) {
-        let theirs: vclock::VClock64<String> = serde_json::from_str(header).expect("our own encoding");
+        let theirs: vclock::VClock64<String> =
+            serde_json::from_str(header).expect("our own encoding");
         black_box(theirs.partial_cmp(&self.clock));
         self.clock.merge(&theirs);
         self.clock.incr(&self.own);

@@ -84,8 +84,17 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<ExitCode> {
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
     let report = Report::of(&capture, options)?;
-    let code = u8::from(options.fail_on.iter().any(|kind| report.finding_counts[kind] > 0));
-    let printed = if options.json { json_line(out, &report) } else { report.print(out) };
+    let code = u8::from(
+        options
+            .fail_on
+            .iter()
+            .any(|kind| report.finding_counts[kind] > 0),
+    );
+    let printed = if options.json {
+        json_line(out, &report)
+    } else {
+        report.print(out)
+    };
     // A gate must fail even if nobody reads the report.
     match printed.and_then(|()| out.flush()) {
         Err(error) if code == 0 => Err(error.into()),
@@ -95,22 +104,48 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<ExitCode> {
 
 impl<'a> Report<'a> {
     fn of(capture: &'a Capture, options: &Options) -> Result<Self> {
-        let listed = if options.json { LISTED_AS_JSON } else { LISTED_AS_TEXT };
+        let listed = if options.json {
+            LISTED_AS_JSON
+        } else {
+            LISTED_AS_TEXT
+        };
         let is_wanted = |found: &&Found| {
             !(options.unsettled && capture.settled.contains(found))
-                && options.key.as_deref().is_none_or(|key| key_of(capture, found) == Some(key))
+                && options
+                    .key
+                    .as_deref()
+                    .is_none_or(|key| key_of(capture, found) == Some(key))
         };
-        let of_kind =
-            |kind| capture.findings.iter().filter(move |found| found.kind == kind).filter(is_wanted);
-        let has_record =
-            |lane: &&crate::capture::Lane| lane.events.iter().any(|&event| capture.events[event].is_recorded);
+        let of_kind = |kind| {
+            capture
+                .findings
+                .iter()
+                .filter(move |found| found.kind == kind)
+                .filter(is_wanted)
+        };
+        let has_record = |lane: &&crate::capture::Lane| {
+            lane.events
+                .iter()
+                .any(|&event| capture.events[event].is_recorded)
+        };
         Ok(Self {
-            events: capture.events.iter().filter(|event| event.is_recorded).count(),
-            inferred_events: capture.events.iter().filter(|event| !event.is_recorded).count(),
+            events: capture
+                .events
+                .iter()
+                .filter(|event| event.is_recorded)
+                .count(),
+            inferred_events: capture
+                .events
+                .iter()
+                .filter(|event| !event.is_recorded)
+                .count(),
             nodes: capture.lanes.iter().filter(has_record).count(),
             concurrent_pairs: capture.concurrent_pairs()?,
             exact: capture.is_exact(),
-            finding_counts: FindingKind::ALL.iter().map(|&kind| (kind, of_kind(kind).count())).collect(),
+            finding_counts: FindingKind::ALL
+                .iter()
+                .map(|&kind| (kind, of_kind(kind).count()))
+                .collect(),
             findings: FindingKind::ALL
                 .iter()
                 .flat_map(|&kind| of_kind(kind).take(listed))
@@ -120,8 +155,8 @@ impl<'a> Report<'a> {
     }
 
     fn print(&self, out: &mut impl Write) -> std::io::Result<()> {
-        let share =
-            200.0 * self.concurrent_pairs as f64 / (self.events as f64 * (self.events as f64 - 1.0)).max(1.0);
+        let share = 200.0 * self.concurrent_pairs as f64
+            / (self.events as f64 * (self.events as f64 - 1.0)).max(1.0);
         let inferred = Some(self.inferred_events)
             .filter(|&count| count > 0)
             .map(|count| format!(" (and {count} known only from others' records, not counted)"));
@@ -132,18 +167,33 @@ impl<'a> Report<'a> {
             inferred.unwrap_or_default(),
             self.nodes
         )?;
-        write!(out, "concurrent pairs  {} ({share:.1}% of all pairs)", self.concurrent_pairs)?;
+        write!(
+            out,
+            "concurrent pairs  {} ({share:.1}% of all pairs)",
+            self.concurrent_pairs
+        )?;
         writeln!(
             out,
             "{}",
-            if self.exact { "" } else { ", at most: events are missing and clocks have forgotten" }
+            if self.exact {
+                ""
+            } else {
+                ", at most: events are missing and clocks have forgotten"
+            }
         )?;
         let counts = self.finding_counts.iter().filter(|(_, count)| **count > 0);
-        let summary: Vec<_> = counts.clone().map(|(kind, count)| format!("{count} {kind}")).collect();
+        let summary: Vec<_> = counts
+            .clone()
+            .map(|(kind, count)| format!("{count} {kind}"))
+            .collect();
         writeln!(
             out,
             "findings          {}",
-            if summary.is_empty() { "none".to_owned() } else { summary.join(", ") }
+            if summary.is_empty() {
+                "none".to_owned()
+            } else {
+                summary.join(", ")
+            }
         )?;
         for (&kind, &count) in counts {
             writeln!(out)?;
@@ -151,7 +201,11 @@ impl<'a> Report<'a> {
                 writeln!(out, "{}", plain(&finding.sentence()))?;
             }
             if count > LISTED_AS_TEXT {
-                writeln!(out, "… and {} more; --json lists them", count - LISTED_AS_TEXT)?;
+                writeln!(
+                    out,
+                    "… and {} more; --json lists them",
+                    count - LISTED_AS_TEXT
+                )?;
             }
         }
         Ok(())
@@ -166,7 +220,9 @@ impl<'a> Listed<'a> {
             id: capture.lanes[dot.lane()].id,
             counter: dot.counter(),
             destination: event(dot).and_then(|event| capture.text(event.destination)),
-            trace_id: event(dot).and_then(|event| event.trace).map(|trace| trace.trace_id()),
+            trace_id: event(dot)
+                .and_then(|event| event.trace)
+                .map(|trace| trace.trace_id()),
         };
         let (key, settled) = (key_of(capture, found), capture.settled.contains(found));
         Self {
@@ -185,7 +241,9 @@ impl<'a> Listed<'a> {
                 "{}:{}{}",
                 it.node,
                 it.counter,
-                it.destination.map(|to| format!(" on {to}")).unwrap_or_default()
+                it.destination
+                    .map(|to| format!(" on {to}"))
+                    .unwrap_or_default()
             )
         };
         let link = match self.kind {
@@ -193,11 +251,30 @@ impl<'a> Listed<'a> {
             FindingKind::Gap => "was released without",
             _ => "and",
         };
-        let key = self.key.map(|key| format!(" on key {key:?}")).unwrap_or_default();
-        let other = self.other.as_ref().map(|other| format!(" {link} {}", name(other))).unwrap_or_default();
-        let receiver = self.delivery.as_ref().map(|at| format!(", at {}", at.node)).unwrap_or_default();
-        let settled = if self.settled { " (settled by a later write)" } else { "" };
-        format!("{}{key}: {}{other}{receiver}{settled}", self.kind, name(&self.message))
+        let key = self
+            .key
+            .map(|key| format!(" on key {key:?}"))
+            .unwrap_or_default();
+        let other = self
+            .other
+            .as_ref()
+            .map(|other| format!(" {link} {}", name(other)))
+            .unwrap_or_default();
+        let receiver = self
+            .delivery
+            .as_ref()
+            .map(|at| format!(", at {}", at.node))
+            .unwrap_or_default();
+        let settled = if self.settled {
+            " (settled by a later write)"
+        } else {
+            ""
+        };
+        format!(
+            "{}{key}: {}{other}{receiver}{settled}",
+            self.kind,
+            name(&self.message)
+        )
     }
 }
 

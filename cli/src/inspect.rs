@@ -23,7 +23,12 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     // As pasted: perhaps with the quotes of a log line.
     let parse = |text: &str| text.trim().trim_matches(['"', '\'']).parse::<Stamp>();
     let first = parse(&options.stamp).context("cannot read the first stamp")?;
-    let second = options.other.as_deref().map(parse).transpose().context("cannot read the second stamp")?;
+    let second = options
+        .other
+        .as_deref()
+        .map(parse)
+        .transpose()
+        .context("cannot read the second stamp")?;
     match (&second, options.json) {
         (None, true) => json_line(out, &to_json(&first))?,
         (Some(second), true) => {
@@ -37,7 +42,10 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
             let relation = first.relation(second);
             writeln!(out, "{relation}: {}", explain(relation))?;
             if are_rivals(&first, second) {
-                writeln!(out, "They are on one key, and neither supersedes the other.")?;
+                writeln!(
+                    out,
+                    "They are on one key, and neither supersedes the other."
+                )?;
             }
             for stamp in [&first, second] {
                 writeln!(out)?;
@@ -71,12 +79,18 @@ fn explain(relation: Relation) -> &'static str {
 }
 
 fn time(stamp: &Stamp) -> String {
-    jiff::Timestamp::try_from(stamp.time()).unwrap_or_default().to_string()
+    jiff::Timestamp::try_from(stamp.time())
+        .unwrap_or_default()
+        .to_string()
 }
 
 fn to_json(stamp: &Stamp) -> Value {
-    let counters =
-        |clock: &Clock| clock.iter().map(|event| (event.node, event.counter)).collect::<BTreeMap<_, _>>();
+    let counters = |clock: &Clock| {
+        clock
+            .iter()
+            .map(|event| (event.node, event.counter))
+            .collect::<BTreeMap<_, _>>()
+    };
     json!({
         "node": stamp.name(),
         "id": stamp.id().node,
@@ -92,11 +106,23 @@ fn to_json(stamp: &Stamp) -> Value {
 
 fn print(stamp: &Stamp, known: &[&Stamp], out: &mut impl Write) -> Result<()> {
     let describe = |clock: &Clock| {
-        let entries = clock.describe(|node| known.iter().find(|it| it.id().node == node).map(|it| it.name()));
-        if clock.has_forgotten() { format!("{entries}, and entries that are forgotten") } else { entries }
+        let entries = clock.describe(|node| {
+            known
+                .iter()
+                .find(|it| it.id().node == node)
+                .map(|it| it.name())
+        });
+        if clock.has_forgotten() {
+            format!("{entries}, and entries that are forgotten")
+        } else {
+            entries
+        }
     };
     let fields = [
-        ("node", Some(format!("{} ({})", stamp.name(), stamp.id().node))),
+        (
+            "node",
+            Some(format!("{} ({})", stamp.name(), stamp.id().node)),
+        ),
         ("counter", Some(stamp.id().counter.to_string())),
         ("time", Some(time(stamp))),
         ("clock", Some(describe(stamp.clock()))),

@@ -53,7 +53,9 @@ fn main() -> ExitCode {
         Ok(code) => code,
         // The reader has what it wanted, as with `| head`.
         Err(error)
-            if error.downcast_ref::<io::Error>().is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) =>
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|it| it.kind() == io::ErrorKind::BrokenPipe) =>
         {
             ExitCode::SUCCESS
         }

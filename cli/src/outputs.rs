@@ -33,20 +33,40 @@ pub(crate) struct Outputs<'a> {
 impl<'a> Outputs<'a> {
     pub(crate) fn open(options: &'a Options) -> Result<Self> {
         let create = |dir: &PathBuf| {
-            let file = fs::create_dir_all(dir).and_then(|()| File::create(dir.join("events.jsonl")));
-            file.map(EventLog::new).with_context(|| format!("cannot write to {}", dir.display()))
+            let file =
+                fs::create_dir_all(dir).and_then(|()| File::create(dir.join("events.jsonl")));
+            file.map(EventLog::new)
+                .with_context(|| format!("cannot write to {}", dir.display()))
         };
-        Ok(Self { options, log: options.out.as_ref().map(create).transpose()?, telemetry: Vec::new() })
+        Ok(Self {
+            options,
+            log: options.out.as_ref().map(create).transpose()?,
+            telemetry: Vec::new(),
+        })
     }
 
     /// Makes the nodes of one service, as Jaeger will list it.
-    pub(crate) fn service(&mut self, service: &str) -> Result<impl Fn(&str) -> NodeBuilder + use<>> {
-        let telemetry = self.options.otlp.as_ref().map(|url| Telemetry::otlp_to(service, url)).transpose()?;
+    pub(crate) fn service(
+        &mut self,
+        service: &str,
+    ) -> Result<impl Fn(&str) -> NodeBuilder + use<>> {
+        let telemetry = self
+            .options
+            .otlp
+            .as_ref()
+            .map(|url| Telemetry::otlp_to(service, url))
+            .transpose()?;
         self.telemetry.extend(telemetry.clone());
         let log = self.log.clone();
         Ok(move |name: &str| {
-            let builder = log.iter().cloned().fold(Node::builder(name), NodeBuilder::hook);
-            telemetry.iter().cloned().fold(builder, NodeBuilder::telemetry)
+            let builder = log
+                .iter()
+                .cloned()
+                .fold(Node::builder(name), NodeBuilder::hook);
+            telemetry
+                .iter()
+                .cloned()
+                .fold(builder, NodeBuilder::telemetry)
         })
     }
 
@@ -54,7 +74,8 @@ impl<'a> Outputs<'a> {
     pub(crate) fn finish(self, notes: &mut impl Write) -> Result<()> {
         if let Some((log, dir)) = self.log.zip(self.options.out.as_ref()) {
             let (events, page) = (dir.join("events.jsonl"), dir.join("timeline.html"));
-            log.flush().with_context(|| format!("cannot write {}", events.display()))?;
+            log.flush()
+                .with_context(|| format!("cannot write {}", events.display()))?;
             if fs::metadata(&events)?.len() > 0 && view::draw_log(&events, &page)? {
                 writeln!(
                     notes,
@@ -63,7 +84,11 @@ impl<'a> Outputs<'a> {
                     page.display()
                 )?;
             } else {
-                writeln!(notes, "Events are in {}. There are none to draw, or too many.", events.display())?;
+                writeln!(
+                    notes,
+                    "Events are in {}. There are none to draw, or too many.",
+                    events.display()
+                )?;
             }
         }
         for telemetry in &self.telemetry {
@@ -72,7 +97,10 @@ impl<'a> Outputs<'a> {
                 .context("is an OTLP/HTTP collector listening at the --otlp URL?")?;
         }
         if !self.telemetry.is_empty() {
-            writeln!(notes, "Spans are exported. In Jaeger, search for the tag antecede.finding=conflict.")?;
+            writeln!(
+                notes,
+                "Spans are exported. In Jaeger, search for the tag antecede.finding=conflict."
+            )?;
         }
         Ok(())
     }
@@ -81,11 +109,22 @@ impl<'a> Outputs<'a> {
 /// Escapes what a terminal would act on.
 pub(crate) fn plain(text: &str) -> String {
     let is_plain = |c: char| matches!(c, '"' | '\'' | '\\');
-    text.chars().map(|c| if is_plain(c) { c.to_string() } else { c.escape_debug().to_string() }).collect()
+    text.chars()
+        .map(|c| {
+            if is_plain(c) {
+                c.to_string()
+            } else {
+                c.escape_debug().to_string()
+            }
+        })
+        .collect()
 }
 
 /// One line of JSON. The error stays an `io::Error`, so that a closed pipe is recognised.
-pub(crate) fn json_line(out: &mut impl Write, value: &impl serde::Serialize) -> std::io::Result<()> {
+pub(crate) fn json_line(
+    out: &mut impl Write,
+    value: &impl serde::Serialize,
+) -> std::io::Result<()> {
     serde_json::to_writer(&mut *out, value)?;
     writeln!(out)
 }

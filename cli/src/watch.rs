@@ -35,18 +35,27 @@ pub(crate) struct Options {
 }
 
 pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
-    let addresses = options.urls.iter().map(|url| Address::parse(url)).collect::<Result<Vec<_>>>()?;
+    let addresses = options
+        .urls
+        .iter()
+        .map(|url| Address::parse(url))
+        .collect::<Result<Vec<_>>>()?;
     let mut outputs = Outputs::open(&options.outputs)?;
     // It never publishes, so it can afford to remember the most that a header could.
     let builder = outputs.service("antecede-watch")?("watcher").header_budget(64 * 1024);
-    let node = builder.on_notice(|notice| eprintln!("warning: {notice}")).build()?;
+    let node = builder
+        .on_notice(|notice| eprintln!("warning: {notice}"))
+        .build()?;
 
     let watched = tokio::runtime::Runtime::new()?.block_on(async {
         let (mut brokers, mut listeners) = (Vec::new(), Vec::new());
         for address in &addresses {
             let broker = Broker::connect(address).await?;
             listeners.push(
-                broker.observe(&node, address).await.with_context(|| format!("cannot watch {address}"))?,
+                broker
+                    .observe(&node, address)
+                    .await
+                    .with_context(|| format!("cannot watch {address}"))?,
             );
             brokers.push(broker);
         }
@@ -55,9 +64,11 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
         eprintln!("watching {}; Ctrl-C stops", names.join(", "));
 
         // A listener's end is an item, so that losing one broker of several is noticed.
-        let inboxes = listeners
-            .iter_mut()
-            .map(|listener| unordered(listener.inbox()).map(Some).chain(stream::iter([None])));
+        let inboxes = listeners.iter_mut().map(|listener| {
+            unordered(listener.inbox())
+                .map(Some)
+                .chain(stream::iter([None]))
+        });
         let mut messages = stream::select_all(inboxes).take_until(&mut stop);
         let mut left = options.count.unwrap_or(u64::MAX);
         while left > 0 {
@@ -96,7 +107,10 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
 }
 
 fn print(
-    Received { destination, causality }: &Received,
+    Received {
+        destination,
+        causality,
+    }: &Received,
     as_json: bool,
     out: &mut impl Write,
 ) -> io::Result<()> {
@@ -105,8 +119,13 @@ fn print(
         _ => None,
     };
     if !as_json {
-        cause.iter().try_for_each(|cause| writeln!(out, "malformed on {}: {cause}", plain(destination)))?;
-        return causality.findings().iter().try_for_each(|finding| writeln!(out, "{finding}"));
+        cause
+            .iter()
+            .try_for_each(|cause| writeln!(out, "malformed on {}: {cause}", plain(destination)))?;
+        return causality
+            .findings()
+            .iter()
+            .try_for_each(|finding| writeln!(out, "{finding}"));
     }
 
     #[derive(serde::Serialize)]
@@ -119,9 +138,26 @@ fn print(
         findings: Vec<Value>,
         stamp: Option<&'a antecede::Stamp>,
     }
-    let (stamp, findings) = (causality.stamp(), causality.findings().iter().map(to_json).collect());
-    let (status, sender) = (causality.status().as_str(), stamp.map(antecede::Stamp::name));
-    json_line(out, &Line { destination, status, cause, sender, key: causality.key(), findings, stamp })
+    let (stamp, findings) = (
+        causality.stamp(),
+        causality.findings().iter().map(to_json).collect(),
+    );
+    let (status, sender) = (
+        causality.status().as_str(),
+        stamp.map(antecede::Stamp::name),
+    );
+    json_line(
+        out,
+        &Line {
+            destination,
+            status,
+            cause,
+            sender,
+            key: causality.key(),
+            findings,
+            stamp,
+        },
+    )
 }
 
 fn to_json(finding: &Finding) -> Value {
@@ -135,7 +171,10 @@ fn to_json(finding: &Finding) -> Value {
 #[cfg(unix)]
 fn stop_requested() -> io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+    let (mut interrupt, mut terminate) = (
+        signal(SignalKind::interrupt())?,
+        signal(SignalKind::terminate())?,
+    );
     Ok(async move {
         tokio::select! {
             _ = interrupt.recv() => {}

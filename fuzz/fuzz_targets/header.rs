@@ -11,13 +11,21 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     // Split in two, so that stamps also meet each other, and encoded, so that the fuzzer's
     // changes land on the envelope.
     let node = Node::builder("fuzz").build().unwrap();
-    let (subscription, mut register, mut stamps) =
-        (Subscription::new(&node, "fuzz"), Register::new(), Vec::new());
+    let (subscription, mut register, mut stamps) = (
+        Subscription::new(&node, "fuzz"),
+        Register::new(),
+        Vec::new(),
+    );
     let (first, second) = bytes.split_at(bytes.len() / 2);
     for envelope in [bytes, first, second] {
-        let header = format!("1.{}", base64_simd::URL_SAFE_NO_PAD.encode_to_string(envelope));
-        let causality =
-            subscription.deliver(&HeaderMap::from([(HEADER.into(), header.into())]), Route::new("fuzz"));
+        let header = format!(
+            "1.{}",
+            base64_simd::URL_SAFE_NO_PAD.encode_to_string(envelope)
+        );
+        let causality = subscription.deliver(
+            &HeaderMap::from([(HEADER.into(), header.into())]),
+            Route::new("fuzz"),
+        );
         if let Some(stamp) = causality.stamp() {
             register.apply(stamp, ());
             stamps.push(stamp.clone());
@@ -25,7 +33,13 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     causal_sort(&mut stamps, |stamp| stamp);
 
-    let written = node.publisher().key("k").scope("s").based_on(&register).stamp().to_string();
+    let written = node
+        .publisher()
+        .key("k")
+        .scope("s")
+        .based_on(&register)
+        .stamp()
+        .to_string();
     assert!(written.len() <= 3072);
     written.parse::<Stamp>().unwrap();
 });

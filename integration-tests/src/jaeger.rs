@@ -7,10 +7,19 @@ use serde_json::Value;
 use crate::url;
 
 pub fn get(path: &str, query: &[(&str, &str)]) -> Vec<Value> {
-    let request = ureq::get(format!("{}/api/{path}", url("JAEGER_URL"))).query_pairs(query.iter().copied());
-    let mut body: Value =
-        request.call().unwrap().body_mut().with_config().limit(1 << 30).read_json().unwrap();
-    serde_json::from_value::<Option<_>>(body["data"].take()).unwrap().unwrap_or_default()
+    let request =
+        ureq::get(format!("{}/api/{path}", url("JAEGER_URL"))).query_pairs(query.iter().copied());
+    let mut body: Value = request
+        .call()
+        .unwrap()
+        .body_mut()
+        .with_config()
+        .limit(1 << 30)
+        .read_json()
+        .unwrap();
+    serde_json::from_value::<Option<_>>(body["data"].take())
+        .unwrap()
+        .unwrap_or_default()
 }
 
 #[derive(Clone, Debug)]
@@ -58,13 +67,28 @@ impl Span {
 pub fn spans(service: &str, tags: &Value, count: usize) -> Vec<Span> {
     let deadline = Instant::now() + Duration::from_secs(20);
     loop {
-        let traces = get("traces", &[("service", service), ("tags", &tags.to_string()), ("limit", "10000")]);
-        let spans: Vec<_> =
-            traces.iter().flat_map(|trace| trace["spans"].as_array().unwrap()).cloned().map(Span).collect();
+        let traces = get(
+            "traces",
+            &[
+                ("service", service),
+                ("tags", &tags.to_string()),
+                ("limit", "10000"),
+            ],
+        );
+        let spans: Vec<_> = traces
+            .iter()
+            .flat_map(|trace| trace["spans"].as_array().unwrap())
+            .cloned()
+            .map(Span)
+            .collect();
         if spans.len() >= count {
             return spans;
         }
-        assert!(Instant::now() < deadline, "Jaeger has {} spans of {service}, not {count}", spans.len());
+        assert!(
+            Instant::now() < deadline,
+            "Jaeger has {} spans of {service}, not {count}",
+            spans.len()
+        );
         std::thread::sleep(Duration::from_millis(100));
     }
 }

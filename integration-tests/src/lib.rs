@@ -2,7 +2,11 @@
 //!
 //! The tests need the stack, and fail without it: run them with `integration-tests/run`.
 
-#![allow(missing_docs, missing_debug_implementations, reason = "a harness for the tests beside it")]
+#![allow(
+    missing_docs,
+    missing_debug_implementations,
+    reason = "a harness for the tests beside it"
+)]
 
 pub mod jaeger;
 mod link;
@@ -34,7 +38,9 @@ pub fn node(name: &str) -> Node {
 
 /// Turns a hang into a failure.
 pub async fn soon<T>(future: impl IntoFuture<Output = T>) -> T {
-    tokio::time::timeout(Duration::from_secs(60), future).await.expect("nothing came in 60 s")
+    tokio::time::timeout(Duration::from_secs(60), future)
+        .await
+        .expect("nothing came in 60 s")
 }
 
 pub async fn next<S: Stream + Unpin>(stream: &mut S) -> S::Item {
@@ -43,7 +49,10 @@ pub async fn next<S: Stream + Unpin>(stream: &mut S) -> S::Item {
 
 /// Polls a stream for a while, in which it must yield nothing.
 pub async fn stays_quiet(stream: &mut (impl Stream + Unpin), time: Duration) {
-    assert!(tokio::time::timeout(time, stream.next()).await.is_err(), "something came");
+    assert!(
+        tokio::time::timeout(time, stream.next()).await.is_err(),
+        "something came"
+    );
 }
 
 /// Runs `async fn $test(Kind)` on each of the kinds.

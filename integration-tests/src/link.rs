@@ -29,7 +29,10 @@ pub async fn amqp_connection() -> lapin::Result<lapin::Connection> {
 
 pub fn kafka_config(settings: &[(&str, &str)]) -> ClientConfig {
     let mut config = ClientConfig::new();
-    config.set("bootstrap.servers", url("KAFKA_URL").trim_start_matches("kafka://"));
+    config.set(
+        "bootstrap.servers",
+        url("KAFKA_URL").trim_start_matches("kafka://"),
+    );
     for (name, value) in settings {
         config.set(*name, *value);
     }
@@ -39,14 +42,27 @@ pub fn kafka_config(settings: &[(&str, &str)]) -> ClientConfig {
 pub async fn create_kafka_topic(partitions: i32, settings: &[(&str, &str)]) -> String {
     let (name, admin): (_, AdminClient<_>) = (unique("topic"), kafka_config(&[]).create().unwrap());
     let topic = NewTopic::new(&name, partitions, TopicReplication::Fixed(1));
-    let topic = settings.iter().fold(topic, |topic, (name, value)| topic.set(name, value));
-    admin.create_topics([&topic], &Default::default()).await.unwrap().remove(0).unwrap();
+    let topic = settings
+        .iter()
+        .fold(topic, |topic, (name, value)| topic.set(name, value));
+    admin
+        .create_topics([&topic], &Default::default())
+        .await
+        .unwrap()
+        .remove(0)
+        .unwrap();
     for partition in 0..partitions {
         let has_leader = async {
-            while admin.inner().fetch_watermarks(&name, partition, Duration::from_secs(2)).is_err() {
+            while admin
+                .inner()
+                .fetch_watermarks(&name, partition, Duration::from_secs(2))
+                .is_err()
+            {
                 tokio::time::sleep(Duration::from_millis(20)).await;
                 // The client caches that the topic is unknown unless it asks anew.
-                let _ = admin.inner().fetch_metadata(Some(&name), Duration::from_secs(2));
+                let _ = admin
+                    .inner()
+                    .fetch_metadata(Some(&name), Duration::from_secs(2));
             }
         };
         crate::soon(has_leader).await;
@@ -80,16 +96,30 @@ impl Link {
         match self {
             Self::Memory(_) | Self::Nats(_) => {}
             Self::Amqp(connection) => {
-                let options = ExchangeDeclareOptions { durable: true, ..Default::default() };
+                let options = ExchangeDeclareOptions {
+                    durable: true,
+                    ..Default::default()
+                };
                 let channel = connection.create_channel().await.unwrap();
                 channel
-                    .exchange_declare(name.as_str().into(), ExchangeKind::Fanout, options, Default::default())
+                    .exchange_declare(
+                        name.as_str().into(),
+                        ExchangeKind::Fanout,
+                        options,
+                        Default::default(),
+                    )
                     .await
                     .unwrap();
             }
             Self::JetStream(client) => {
-                let config = stream::Config { name: name.clone(), ..Default::default() };
-                async_nats::jetstream::new(client.clone()).create_stream(config).await.unwrap();
+                let config = stream::Config {
+                    name: name.clone(),
+                    ..Default::default()
+                };
+                async_nats::jetstream::new(client.clone())
+                    .create_stream(config)
+                    .await
+                    .unwrap();
             }
             Self::Kafka => return create_kafka_topic(1, &[]).await,
         }
@@ -99,13 +129,26 @@ impl Link {
     /// Makes a group keep what is sent before its first reader comes.
     pub async fn reserve(&self, topic: &str, group: &str) {
         if let Self::Amqp(connection) = self {
-            let (channel, queue) = (connection.create_channel().await.unwrap(), format!("{topic}.{group}"));
+            let (channel, queue) = (
+                connection.create_channel().await.unwrap(),
+                format!("{topic}.{group}"),
+            );
             channel
-                .queue_declare(queue.as_str().into(), QueueDeclareOptions::durable(), Default::default())
+                .queue_declare(
+                    queue.as_str().into(),
+                    QueueDeclareOptions::durable(),
+                    Default::default(),
+                )
                 .await
                 .unwrap();
             channel
-                .queue_bind(queue.into(), topic.into(), "".into(), Default::default(), Default::default())
+                .queue_bind(
+                    queue.into(),
+                    topic.into(),
+                    "".into(),
+                    Default::default(),
+                    Default::default(),
+                )
                 .await
                 .unwrap();
         }
@@ -115,7 +158,9 @@ impl Link {
         match self {
             Self::Memory(broker) => Sender::Memory(broker.client(node), broker.clone()),
             Self::Amqp(connection) => {
-                let channel = antecede_amqp::Channel::open(connection, node).await.unwrap();
+                let channel = antecede_amqp::Channel::open(connection, node)
+                    .await
+                    .unwrap();
                 channel.confirm_select(Default::default()).await.unwrap();
                 Sender::Amqp(channel)
             }
@@ -132,23 +177,33 @@ impl Link {
 
     /// A reader of all that is sent to a topic, for a new node.
     pub async fn observer(&self, topic: &str) -> Reader {
-        self.reader(&node("observer"), topic, &unique("group"), 1000).await
+        self.reader(&node("observer"), topic, &unique("group"), 1000)
+            .await
     }
 
     /// `window` is how many messages may be unacknowledged.
     pub async fn reader(&self, node: &Node, topic: &str, group: &str, window: u16) -> Reader {
         self.reserve(topic, group).await;
         match self {
-            Self::Memory(broker) => Reader::Memory(broker.client(node).queue_subscribe(topic, group)),
+            Self::Memory(broker) => {
+                Reader::Memory(broker.client(node).queue_subscribe(topic, group))
+            }
             Self::Amqp(connection) => {
                 let (channel, queue) = (
-                    antecede_amqp::Channel::open(connection, node).await.unwrap(),
+                    antecede_amqp::Channel::open(connection, node)
+                        .await
+                        .unwrap(),
                     format!("{topic}.{group}"),
                 );
                 channel.basic_qos(window, Default::default()).await.unwrap();
                 Reader::Amqp(
                     channel
-                        .basic_consume(queue.into(), "".into(), Default::default(), Default::default())
+                        .basic_consume(
+                            queue.into(),
+                            "".into(),
+                            Default::default(),
+                            Default::default(),
+                        )
                         .await
                         .unwrap(),
                 )
@@ -171,7 +226,12 @@ impl Link {
                 let consumer = jetstream::new(antecede_nats::wrap(client.clone(), node))
                     .create_consumer_on_stream(config, topic)
                     .await;
-                let messages = consumer.unwrap().stream().expires(Duration::from_secs(2)).messages().await;
+                let messages = consumer
+                    .unwrap()
+                    .stream()
+                    .expires(Duration::from_secs(2))
+                    .messages()
+                    .await;
                 Reader::JetStream(Box::new(messages.unwrap()))
             }
             Self::Kafka => {

@@ -39,11 +39,19 @@ impl Got {
     }
 
     pub fn kinds(&self) -> Vec<FindingKind> {
-        self.causality.findings().iter().map(|finding| finding.kind()).collect()
+        self.causality
+            .findings()
+            .iter()
+            .map(|finding| finding.kind())
+            .collect()
     }
 
     pub fn values(&self, name: &str) -> Vec<&[u8]> {
-        self.headers.iter().filter(|(key, _)| key == name).map(|(_, value)| &value[..]).collect()
+        self.headers
+            .iter()
+            .filter(|(key, _)| key == name)
+            .map(|(_, value)| &value[..])
+            .collect()
     }
 }
 
@@ -74,7 +82,9 @@ macro_rules! open {
                 $body
             }
             Reader::Kafka(consumer) => {
-                let ($stream, $map) = (consumer.stream(), move |message| from_kafka(consumer, message));
+                let ($stream, $map) = (consumer.stream(), move |message| {
+                    from_kafka(consumer, message)
+                });
                 $body
             }
         }
@@ -84,11 +94,15 @@ macro_rules! open {
 impl Reader {
     /// Errors of the connection are passed over, as the client recovers or the stream ends.
     pub fn stream(self) -> Pin<Box<dyn Stream<Item = Got> + Send>> {
-        open!(self, |stream, map| Box::pin(stream.map(map).filter_map(future::ready)))
+        open!(self, |stream, map| Box::pin(
+            stream.map(map).filter_map(future::ready)
+        ))
     }
 
     pub fn add_to(self, ordered: Ordered<'static, Option<Got>>) -> Ordered<'static, Option<Got>> {
-        open!(self, |stream, map| ordered.source_with(stream, map).unwrap())
+        open!(self, |stream, map| ordered
+            .source_with(stream, map)
+            .unwrap())
     }
 }
 
@@ -104,28 +118,53 @@ fn from_memory(message: memory::Message) -> Option<Got> {
 
 fn from_amqp(delivery: lapin::Result<antecede_amqp::message::Delivery>) -> Option<Got> {
     let delivery = delivery.ok()?;
-    let headers = delivery.properties.headers().iter().flatten().map(|(name, value)| match value {
-        AMQPValue::LongString(text) => (name.to_string(), text.as_bytes().to_vec()),
-        other => (name.to_string(), format!("{other:?}").into_bytes()),
-    });
-    let (headers, causality, acker) = (headers.collect(), delivery.causality().clone(), delivery.acker);
+    let headers = delivery
+        .properties
+        .headers()
+        .iter()
+        .flatten()
+        .map(|(name, value)| match value {
+            AMQPValue::LongString(text) => (name.to_string(), text.as_bytes().to_vec()),
+            other => (name.to_string(), format!("{other:?}").into_bytes()),
+        });
+    let (headers, causality, acker) = (
+        headers.collect(),
+        delivery.causality().clone(),
+        delivery.acker,
+    );
     let ack = Box::pin(async move { _ = acker.ack(BasicAckOptions { multiple: true }).await });
-    Some(Got { payload: delivery.data, headers, causality, ack })
+    Some(Got {
+        payload: delivery.data,
+        headers,
+        causality,
+        ack,
+    })
 }
 
 fn from_nats(message: antecede_nats::Message, ack: BoxFuture<'static, ()>) -> Got {
     let (message, causality) = message.into_parts();
     let all = message.headers.iter().flat_map(|map| map.iter());
-    let headers = all
-        .flat_map(|(name, values)| values.iter().map(move |value| (name.to_string(), value.as_str().into())));
-    Got { payload: message.payload.to_vec(), headers: headers.collect(), causality, ack }
+    let headers = all.flat_map(|(name, values)| {
+        values
+            .iter()
+            .map(move |value| (name.to_string(), value.as_str().into()))
+    });
+    Got {
+        payload: message.payload.to_vec(),
+        headers: headers.collect(),
+        causality,
+        ack,
+    }
 }
 
 fn from_jetstream(
     message: Result<jetstream::Message, jetstream::consumer::pull::MessagesError>,
 ) -> Option<Got> {
     let (message, acker) = message.ok()?.split();
-    Some(from_nats(message, Box::pin(async move { _ = acker.ack().await })))
+    Some(from_nats(
+        message,
+        Box::pin(async move { _ = acker.ack().await }),
+    ))
 }
 
 fn from_kafka(
@@ -133,10 +172,22 @@ fn from_kafka(
     message: rdkafka::error::KafkaResult<antecede_kafka::BorrowedMessage<'static>>,
 ) -> Option<Got> {
     let message = message.ok()?;
-    let all = message.headers().into_iter().flat_map(|headers| headers.iter());
-    let headers =
-        all.map(|header| (header.key.to_owned(), header.value.unwrap_or_default().to_vec())).collect();
-    let (payload, causality) = (message.payload().unwrap_or_default().to_vec(), message.causality().clone());
+    let all = message
+        .headers()
+        .into_iter()
+        .flat_map(|headers| headers.iter());
+    let headers = all
+        .map(|header| {
+            (
+                header.key.to_owned(),
+                header.value.unwrap_or_default().to_vec(),
+            )
+        })
+        .collect();
+    let (payload, causality) = (
+        message.payload().unwrap_or_default().to_vec(),
+        message.causality().clone(),
+    );
     Some(Got {
         payload,
         headers,

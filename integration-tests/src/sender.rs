@@ -35,7 +35,9 @@ macro_rules! either {
 
 impl Sender {
     pub async fn send(&self, topic: &str, payload: &str) {
-        self.send_with(topic, Vec::new(), payload.as_bytes()).await.unwrap();
+        self.send_with(topic, Vec::new(), payload.as_bytes())
+            .await
+            .unwrap();
     }
 
     /// Resolves once the broker has confirmed, where it does.
@@ -48,12 +50,18 @@ impl Sender {
         self.dispatch(true, topic, headers, payload).await.unwrap();
     }
 
-    async fn dispatch(&self, is_raw: bool, topic: &str, headers: HeaderList, payload: &[u8]) -> Outcome {
+    async fn dispatch(
+        &self,
+        is_raw: bool,
+        topic: &str,
+        headers: HeaderList,
+        payload: &[u8],
+    ) -> Outcome {
         let for_nats = || {
             let mut map = async_nats::HeaderMap::new();
-            headers
-                .iter()
-                .for_each(|(name, value)| map.append(name.as_str(), str::from_utf8(value).unwrap()));
+            headers.iter().for_each(|(name, value)| {
+                map.append(name.as_str(), str::from_utf8(value).unwrap())
+            });
             (topic.to_owned(), map, Bytes::copy_from_slice(payload))
         };
         match self {
@@ -68,16 +76,29 @@ impl Sender {
                 for (name, value) in headers {
                     table.insert(name.into(), AMQPValue::LongString(value.into()));
                 }
-                let properties = BasicProperties::default().with_headers(table).with_delivery_mode(2);
+                let properties = BasicProperties::default()
+                    .with_headers(table)
+                    .with_delivery_mode(2);
                 let confirmation = either!(is_raw, channel, |it| it
-                    .basic_publish(topic.into(), "".into(), Default::default(), payload, properties)
+                    .basic_publish(
+                        topic.into(),
+                        "".into(),
+                        Default::default(),
+                        payload,
+                        properties
+                    )
                     .await?
                     .await?);
-                confirmation.is_ack().then_some(()).ok_or("the broker refused it")?;
+                confirmation
+                    .is_ack()
+                    .then_some(())
+                    .ok_or("the broker refused it")?;
             }
             Self::Nats(client) => {
                 let (subject, headers, payload) = for_nats();
-                either!(is_raw, client, |it| it.publish_with_headers(subject, headers, payload).await?);
+                either!(is_raw, client, |it| it
+                    .publish_with_headers(subject, headers, payload)
+                    .await?);
             }
             Self::JetStream(context) => {
                 let (subject, headers, payload) = for_nats();
@@ -88,13 +109,18 @@ impl Sender {
             }
             Self::Kafka(producer) => {
                 let add = |all: OwnedHeaders, (key, value): &(String, Vec<u8>)| {
-                    all.insert(Header { key, value: Some(value) })
+                    all.insert(Header {
+                        key,
+                        value: Some(value),
+                    })
                 };
                 let record = FutureRecord::<(), _>::to(topic)
                     .payload(payload)
                     .headers(headers.iter().fold(OwnedHeaders::new(), add));
-                either!(is_raw, producer, |it| it.send(record, Duration::from_secs(30)).await)
-                    .map_err(|(error, _)| error)?;
+                either!(is_raw, producer, |it| it
+                    .send(record, Duration::from_secs(30))
+                    .await)
+                .map_err(|(error, _)| error)?;
             }
         }
         Ok(())
@@ -114,7 +140,9 @@ impl Stamping for Sender {
 
     fn with_publisher(&self, publisher: Publisher) -> Self {
         match self {
-            Self::Memory(client, broker) => Self::Memory(client.with_publisher(publisher), broker.clone()),
+            Self::Memory(client, broker) => {
+                Self::Memory(client.with_publisher(publisher), broker.clone())
+            }
             Self::Amqp(channel) => Self::Amqp(channel.with_publisher(publisher)),
             Self::Nats(client) => Self::Nats(client.with_publisher(publisher)),
             Self::JetStream(context) => Self::JetStream(context.with_publisher(publisher)),

@@ -11,16 +11,25 @@ use lapin::types::{AMQPValue, FieldTable};
 use lapin::{BasicProperties, ConnectionProperties};
 use tokio::net::{TcpListener, TcpStream};
 
-const NO_ACK: BasicConsumeOptions =
-    BasicConsumeOptions { no_ack: true, no_local: false, exclusive: false, nowait: false };
+const NO_ACK: BasicConsumeOptions = BasicConsumeOptions {
+    no_ack: true,
+    no_local: false,
+    exclusive: false,
+    nowait: false,
+};
 
 async fn channel(node: &Node) -> Channel {
-    antecede_amqp::wrap(amqp_connection().await.unwrap(), node).create_channel().await.unwrap()
+    antecede_amqp::wrap(amqp_connection().await.unwrap(), node)
+        .create_channel()
+        .await
+        .unwrap()
 }
 
 fn table(entries: &[(&str, AMQPValue)]) -> FieldTable {
     let mut table = FieldTable::default();
-    entries.iter().for_each(|(name, value)| _ = table.insert((*name).into(), value.clone()));
+    entries
+        .iter()
+        .for_each(|(name, value)| _ = table.insert((*name).into(), value.clone()));
     table
 }
 
@@ -31,7 +40,11 @@ fn text(value: &str) -> AMQPValue {
 async fn queue(channel: &Channel, arguments: &[(&str, AMQPValue)]) -> String {
     let name = unique("queue");
     channel
-        .queue_declare(name.as_str().into(), QueueDeclareOptions::durable(), table(arguments))
+        .queue_declare(
+            name.as_str().into(),
+            QueueDeclareOptions::durable(),
+            table(arguments),
+        )
         .await
         .unwrap();
     name
@@ -43,16 +56,34 @@ async fn publish(
     payload: &str,
     properties: BasicProperties,
 ) -> PublisherConfirm {
-    let options = BasicPublishOptions { mandatory: true, ..Default::default() };
-    channel.basic_publish("".into(), queue.into(), options, payload.as_bytes(), properties).await.unwrap()
+    let options = BasicPublishOptions {
+        mandatory: true,
+        ..Default::default()
+    };
+    channel
+        .basic_publish(
+            "".into(),
+            queue.into(),
+            options,
+            payload.as_bytes(),
+            properties,
+        )
+        .await
+        .unwrap()
 }
 
 async fn send(channel: &Channel, queue: &str, payload: &str) {
-    publish(channel, queue, payload, Default::default()).await.await.unwrap();
+    publish(channel, queue, payload, Default::default())
+        .await
+        .await
+        .unwrap();
 }
 
 async fn consume(channel: &Channel, queue: &str, options: BasicConsumeOptions) -> Consumer {
-    channel.basic_consume(queue.into(), "".into(), options, Default::default()).await.unwrap()
+    channel
+        .basic_consume(queue.into(), "".into(), options, Default::default())
+        .await
+        .unwrap()
 }
 
 /// Whether a stranger's write on the key conflicts with something that this channel's node sent.
@@ -60,7 +91,12 @@ async fn conflicts(channel: &Channel, key: &str) -> bool {
     let other = self::channel(&node("stranger")).await;
     let queue = queue(&other, &[]).await;
     send(&other.key(key), &queue, "").await;
-    next(&mut consume(channel, &queue, NO_ACK).await).await.unwrap().causality().conflict().is_some()
+    next(&mut consume(channel, &queue, NO_ACK).await)
+        .await
+        .unwrap()
+        .causality()
+        .conflict()
+        .is_some()
 }
 
 #[tokio::test]
@@ -69,7 +105,13 @@ async fn a_confirmed_publish_counts_and_a_returned_one_does_not() {
     let channel = channel(&sender).await;
     channel.confirm_select(Default::default()).await.unwrap();
     let queue = queue(&channel, &[]).await;
-    assert!(publish(&channel.key("kept"), &queue, "", Default::default()).await.await.unwrap().is_ack());
+    assert!(
+        publish(&channel.key("kept"), &queue, "", Default::default())
+            .await
+            .await
+            .unwrap()
+            .is_ack()
+    );
     drop(publish(&channel.key("unawaited"), &queue, "", Default::default()).await);
     let returned = publish(&channel.key("returned"), "nowhere", "", Default::default())
         .await
@@ -78,9 +120,20 @@ async fn a_confirmed_publish_counts_and_a_returned_one_does_not() {
         .take_message()
         .unwrap();
 
-    assert!(returned.properties.headers().as_ref().unwrap().contains_key("antecede"));
+    assert!(
+        returned
+            .properties
+            .headers()
+            .as_ref()
+            .unwrap()
+            .contains_key("antecede")
+    );
     assert!(channel.wait_for_confirms().await.unwrap().is_empty());
-    assert_eq!(sender.clock().counter(sender.id()), 3, "a return is no delivery");
+    assert_eq!(
+        sender.clock().counter(sender.id()),
+        3,
+        "a return is no delivery"
+    );
     assert_eq!(
         [
             conflicts(&channel, "kept").await,
@@ -101,20 +154,39 @@ async fn only_a_committed_transaction_counts() {
     send(&channel.key("done"), &queue, "done").await;
     channel.tx_commit().await.unwrap();
 
-    let got = channel.basic_get(queue.into(), BasicGetOptions { no_ack: true }).await.unwrap().unwrap();
-    assert_eq!((&got.data[..], got.message_count, got.causality().key()), (&b"done"[..], 0, Some("done")));
-    assert_eq!([conflicts(&channel, "done").await, conflicts(&channel, "undone").await], [true, false]);
+    let got = channel
+        .basic_get(queue.into(), BasicGetOptions { no_ack: true })
+        .await
+        .unwrap()
+        .unwrap();
+    assert_eq!(
+        (&got.data[..], got.message_count, got.causality().key()),
+        (&b"done"[..], 0, Some("done"))
+    );
+    assert_eq!(
+        [
+            conflicts(&channel, "done").await,
+            conflicts(&channel, "undone").await
+        ],
+        [true, false]
+    );
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn callbacks_merge_in_order() {
     let (sender, consumer) = (channel(&node("A")).await, node("B"));
-    let (queue, (done, mut counters)) = (queue(&sender, &[]).await, tokio::sync::mpsc::unbounded_channel());
+    let (queue, (done, mut counters)) = (
+        queue(&sender, &[]).await,
+        tokio::sync::mpsc::unbounded_channel(),
+    );
     let receiver = consume(&channel(&consumer).await, &queue, NO_ACK).await;
     receiver.set_delegate(move |delivery: DeliveryResult| {
         let done = done.clone();
         async move {
-            _ = delivery.ok().flatten().map(|it| done.send(it.causality().stamp().unwrap().id().counter))
+            _ = delivery
+                .ok()
+                .flatten()
+                .map(|it| done.send(it.causality().stamp().unwrap().id().counter))
         }
     });
     for _ in 0..3000 {
@@ -123,7 +195,13 @@ async fn callbacks_merge_in_order() {
     for _ in 0..3000 {
         soon(counters.recv()).await.unwrap();
     }
-    assert_eq!((consumer.stats().stamped, consumer.stats().findings(FindingKind::Late)), (3000, 0));
+    assert_eq!(
+        (
+            consumer.stats().stamped,
+            consumer.stats().findings(FindingKind::Late)
+        ),
+        (3000, 0)
+    );
 }
 
 #[tokio::test]
@@ -133,35 +211,76 @@ async fn a_requeued_message_is_a_duplicate_on_classic_and_quorum_queues() {
         sender.confirm_select(Default::default()).await.unwrap();
         let queue = queue(&sender, &[("x-queue-type", text(kind))]).await;
         send(&sender, &queue, "").await;
-        let first = receiver.basic_get(queue.as_str().into(), Default::default()).await.unwrap().unwrap();
-        first.nack(BasicNackOptions { requeue: true, multiple: false }).await.unwrap();
+        let first = receiver
+            .basic_get(queue.as_str().into(), Default::default())
+            .await
+            .unwrap()
+            .unwrap();
+        first
+            .nack(BasicNackOptions {
+                requeue: true,
+                multiple: false,
+            })
+            .await
+            .unwrap();
         let again = soon(async {
             loop {
-                if let Some(again) =
-                    receiver.basic_get(queue.as_str().into(), Default::default()).await.unwrap()
+                if let Some(again) = receiver
+                    .basic_get(queue.as_str().into(), Default::default())
+                    .await
+                    .unwrap()
                 {
                     break again;
                 }
             }
         });
-        assert!(again.await.causality().finding(FindingKind::Duplicate).is_some());
+        assert!(
+            again
+                .await
+                .causality()
+                .finding(FindingKind::Duplicate)
+                .is_some()
+        );
     }
 }
 
 #[tokio::test]
 async fn direct_reply_to_is_stamped_both_ways() {
-    let (client, server) = (channel(&node("client")).await, channel(&node("server")).await);
+    let (client, server) = (
+        channel(&node("client")).await,
+        channel(&node("server")).await,
+    );
     let queue = queue(&server, &[]).await;
     let mut replies = consume(&client, "amq.rabbitmq.reply-to", NO_ACK).await;
-    publish(&client, &queue, "", BasicProperties::default().with_reply_to("amq.rabbitmq.reply-to".into()))
-        .await;
-    let request = next(&mut consume(&server, &queue, NO_ACK).await).await.unwrap();
+    publish(
+        &client,
+        &queue,
+        "",
+        BasicProperties::default().with_reply_to("amq.rabbitmq.reply-to".into()),
+    )
+    .await;
+    let request = next(&mut consume(&server, &queue, NO_ACK).await)
+        .await
+        .unwrap();
     let reply_to = request.properties.reply_to().clone().unwrap();
-    server.basic_publish("".into(), reply_to, Default::default(), b"", Default::default()).await.unwrap();
+    server
+        .basic_publish(
+            "".into(),
+            reply_to,
+            Default::default(),
+            b"",
+            Default::default(),
+        )
+        .await
+        .unwrap();
 
     let reply = next(&mut replies).await.unwrap();
     assert_eq!(
-        request.causality().stamp().unwrap().relation(reply.causality().stamp().unwrap()),
+        request
+            .causality()
+            .stamp()
+            .unwrap()
+            .relation(reply.causality().stamp().unwrap()),
         Relation::Before
     );
     assert!(reply.causality().findings().is_empty());
@@ -171,11 +290,18 @@ async fn direct_reply_to_is_stamped_both_ways() {
 async fn a_dead_letter_keeps_its_stamp_and_a_consumer_can_name_its_key() {
     let channel = channel(&node("A")).await;
     let dead = queue(&channel, &[]).await;
-    let live =
-        queue(&channel, &[("x-dead-letter-exchange", text("")), ("x-dead-letter-routing-key", text(&dead))])
-            .await;
+    let live = queue(
+        &channel,
+        &[
+            ("x-dead-letter-exchange", text("")),
+            ("x-dead-letter-routing-key", text(&dead)),
+        ],
+    )
+    .await;
     send(&channel, &live, "order-7").await;
-    let first = next(&mut consume(&channel, &live, Default::default()).await).await.unwrap();
+    let first = next(&mut consume(&channel, &live, Default::default()).await)
+        .await
+        .unwrap();
     first.reject(Default::default()).await.unwrap();
 
     let mut dead = consume(&channel, &dead, NO_ACK)
@@ -198,7 +324,13 @@ async fn a_null_or_mistyped_stamp_is_malformed() {
         let properties = BasicProperties::default().with_headers(table(&[("antecede", value)]));
         channel
             .raw()
-            .basic_publish("".into(), queue.as_str().into(), Default::default(), b"", properties)
+            .basic_publish(
+                "".into(),
+                queue.as_str().into(),
+                Default::default(),
+                b"",
+                properties,
+            )
             .await
             .unwrap();
         assert_eq!(
@@ -239,27 +371,51 @@ async fn a_multiple_ack_passes_no_held_message() {
         .unwrap_err();
     assert!(refusal.to_string().contains("no_ack"));
 
-    let mut ordered =
-        Ordered::new(&consumer, "s").source(consume(&receiver, &queue, Default::default()).await).unwrap();
+    let mut ordered = Ordered::new(&consumer, "s")
+        .source(consume(&receiver, &queue, Default::default()).await)
+        .unwrap();
     let cause = sender.stamp();
     send(&sender, &queue, "effect").await;
     send(&sender.for_node(&node("C")), &queue, "free").await;
     let free = next(&mut ordered).await.unwrap();
-    receiver.basic_ack(free.delivery_tag, BasicAckOptions { multiple: true }).await.unwrap();
+    receiver
+        .basic_ack(free.delivery_tag, BasicAckOptions { multiple: true })
+        .await
+        .unwrap();
     send(&sender.relaying(&cause), &queue, "cause").await;
 
-    let [cause, effect] = [next(&mut ordered).await.unwrap(), next(&mut ordered).await.unwrap()];
-    assert_eq!([&cause.data[..], &effect.data[..]], [&b"cause"[..], b"effect"]);
-    assert!(effect.ack(BasicAckOptions { multiple: true }).await.unwrap() && !cause.usable());
+    let [cause, effect] = [
+        next(&mut ordered).await.unwrap(),
+        next(&mut ordered).await.unwrap(),
+    ];
+    assert_eq!(
+        [&cause.data[..], &effect.data[..]],
+        [&b"cause"[..], b"effect"]
+    );
+    assert!(
+        effect
+            .ack(BasicAckOptions { multiple: true })
+            .await
+            .unwrap()
+            && !cause.usable()
+    );
     // Acknowledging a tag twice would have closed the channel by now.
     receiver.close(200, "".into()).await.unwrap();
-    assert!(sender.basic_get(queue.into(), Default::default()).await.unwrap().is_none());
+    assert!(
+        sender
+            .basic_get(queue.into(), Default::default())
+            .await
+            .unwrap()
+            .is_none()
+    );
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn after_a_lost_connection_the_clock_runs_on_and_held_messages_come_once() {
-    let (proxy, cut) =
-        (TcpListener::bind("127.0.0.1:0").await.unwrap(), std::sync::Arc::new(tokio::sync::Notify::new()));
+    let (proxy, cut) = (
+        TcpListener::bind("127.0.0.1:0").await.unwrap(),
+        std::sync::Arc::new(tokio::sync::Notify::new()),
+    );
     let mut uri: lapin::uri::AMQPUri = url("AMQP_URL").parse().unwrap();
     let broker = (
         uri.authority.host.clone(),
@@ -274,14 +430,21 @@ async fn after_a_lost_connection_the_clock_runs_on_and_held_messages_come_once()
     });
 
     let (sender, consumer) = (channel(&node("A")).await.scope("s"), node("B"));
-    let raw = lapin::Connection::connect_uri(uri, ConnectionProperties::default().enable_auto_recover())
-        .await
-        .unwrap();
+    let raw =
+        lapin::Connection::connect_uri(uri, ConnectionProperties::default().enable_auto_recover())
+            .await
+            .unwrap();
     let connection = antecede_amqp::wrap(raw, &consumer);
-    let (queue, receiver) = (queue(&sender, &[]).await, connection.create_channel().await.unwrap());
+    let (queue, receiver) = (
+        queue(&sender, &[]).await,
+        connection.create_channel().await.unwrap(),
+    );
     let ordered = Ordered::new(&consumer, "s").max_wait(Duration::from_secs(60));
-    let ordered = ordered.source(consume(&receiver, &queue, Default::default()).await).unwrap();
-    let mut ordered = futures_util::StreamExt::filter_map(ordered, |next| std::future::ready(next.ok()));
+    let ordered = ordered
+        .source(consume(&receiver, &queue, Default::default()).await)
+        .unwrap();
+    let mut ordered =
+        futures_util::StreamExt::filter_map(ordered, |next| std::future::ready(next.ok()));
     let cause = sender.stamp();
     send(&sender, &queue, "effect").await;
     stays_quiet(&mut ordered, Duration::from_millis(300)).await;
@@ -301,7 +464,16 @@ async fn after_a_lost_connection_the_clock_runs_on_and_held_messages_come_once()
     }
     stays_quiet(&mut ordered, Duration::from_millis(300)).await;
     send(&receiver, &queue, "after").await;
-    assert_eq!(next(&mut ordered).await.causality().stamp().unwrap().id().counter, 3);
+    assert_eq!(
+        next(&mut ordered)
+            .await
+            .causality()
+            .stamp()
+            .unwrap()
+            .id()
+            .counter,
+        3
+    );
 }
 
 #[tokio::test]
@@ -309,20 +481,32 @@ async fn what_a_recover_takes_back_is_not_overtaken_by_its_effects() {
     let (sender, consumer) = (channel(&node("A")).await.scope("s"), node("B"));
     let (recovering, steady) = (channel(&consumer).await, channel(&consumer).await);
     let (first, second) = (queue(&sender, &[]).await, queue(&sender, &[]).await);
-    let ordered =
-        Ordered::new(&consumer, "s").source(consume(&recovering, &first, Default::default()).await).unwrap();
-    let mut ordered = ordered.source(consume(&steady, &second, Default::default()).await).unwrap();
+    let ordered = Ordered::new(&consumer, "s")
+        .source(consume(&recovering, &first, Default::default()).await)
+        .unwrap();
+    let mut ordered = ordered
+        .source(consume(&steady, &second, Default::default()).await)
+        .unwrap();
     let cause = sender.stamp();
     send(&sender, &first, "2").await;
     send(&sender, &second, "3").await;
     stays_quiet(&mut ordered, Duration::from_millis(300)).await;
-    recovering.basic_recover(BasicRecoverOptions { requeue: true }).await.unwrap();
+    recovering
+        .basic_recover(BasicRecoverOptions { requeue: true })
+        .await
+        .unwrap();
     stays_quiet(&mut ordered, Duration::from_millis(300)).await;
 
     send(&sender.relaying(&cause), &second, "1").await;
     for expected in [b"1", b"2", b"3"] {
         let delivery = next(&mut ordered).await.unwrap();
-        assert!(delivery.data == expected && delivery.ack(BasicAckOptions { multiple: true }).await.unwrap());
+        assert!(
+            delivery.data == expected
+                && delivery
+                    .ack(BasicAckOptions { multiple: true })
+                    .await
+                    .unwrap()
+        );
     }
     stays_quiet(&mut ordered, Duration::from_millis(200)).await;
     assert!(recovering.status().connected());

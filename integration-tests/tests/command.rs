@@ -14,7 +14,8 @@ on_each!([amqp = Amqp, nats = Nats, kafka = Kafka]: the_demo_finds_its_race, wat
 
 /// `cargo test --workspace` builds it beside this crate's own program.
 fn antecede() -> Command {
-    let mut command = Command::new(Path::new(env!("CARGO_BIN_EXE_actor")).with_file_name("antecede"));
+    let mut command =
+        Command::new(Path::new(env!("CARGO_BIN_EXE_actor")).with_file_name("antecede"));
     command.kill_on_drop(true);
     command
 }
@@ -25,22 +26,40 @@ fn broker(kind: Kind) -> String {
 
 async fn succeed(command: &mut Command) -> String {
     let output = soon(command.output()).await.unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    assert!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     String::from_utf8(output.stdout).unwrap()
 }
 
 async fn the_demo_finds_its_race(kind: Kind) {
-    let told =
-        succeed(antecede().args(["demo", "--broker", &broker(kind), "--otlp", &url("OTLP_URL")])).await;
+    let told = succeed(antecede().args([
+        "demo",
+        "--broker",
+        &broker(kind),
+        "--otlp",
+        &url("OTLP_URL"),
+    ]))
+    .await;
     assert!(told.contains("A conflict on report-42") && !told.contains("guest"));
-    let found =
-        jaeger::spans("reviewer", &json!({ "antecede.finding": "conflict", "antecede.key": "report-42" }), 1);
-    assert!(found.iter().any(|span| span.name() == "conflict: researcher vs writer"));
+    let found = jaeger::spans(
+        "reviewer",
+        &json!({ "antecede.finding": "conflict", "antecede.key": "report-42" }),
+        1,
+    );
+    assert!(
+        found
+            .iter()
+            .any(|span| span.name() == "conflict: researcher vs writer")
+    );
 }
 
 #[tokio::test]
 async fn a_swarm_across_three_brokers_is_ordered_on_request() {
-    let brokers = [Kind::Amqp, Kind::Nats, Kind::Kafka].map(|kind| format!("--broker={}", broker(kind)));
+    let brokers =
+        [Kind::Amqp, Kind::Nats, Kind::Kafka].map(|kind| format!("--broker={}", broker(kind)));
     for ordered in [None, Some("--ordered")] {
         let told = succeed(
             antecede()
@@ -61,20 +80,35 @@ async fn watch_sees_a_race_that_consumers_split(kind: Kind) {
     let (link, out) = (Link::connect(kind).await, tempfile::tempdir().unwrap());
     let topic = link.topic().await;
     link.reserve(&topic, "workers").await;
-    let mut real = link.reader(&node("worker"), &topic, "workers", 10).await.stream();
+    let mut real = link
+        .reader(&node("worker"), &topic, "workers", 10)
+        .await
+        .stream();
     let target = if kind == Kind::Amqp {
         format!("{}?exchange={topic}", broker(kind))
     } else {
         format!("{}/{topic}", broker(kind))
     };
     let mut command = antecede();
-    command.args(["watch", &target, "--json", "--count=4", "--out"]).arg(out.path());
-    let mut watcher = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    command
+        .args(["watch", &target, "--json", "--count=4", "--out"])
+        .arg(out.path());
+    let mut watcher = command
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
     let (mut lines, mut notes) = (
         BufReader::new(watcher.stdout.take().unwrap()).lines(),
         BufReader::new(watcher.stderr.take().unwrap()).lines(),
     );
-    assert!(soon(notes.next_line()).await.unwrap().unwrap().starts_with("watching"));
+    assert!(
+        soon(notes.next_line())
+            .await
+            .unwrap()
+            .unwrap()
+            .starts_with("watching")
+    );
     // The server has the subscription a moment after the client has written it.
     tokio::time::sleep(std::time::Duration::from_millis(200)).await;
 
@@ -83,28 +117,51 @@ async fn watch_sees_a_race_that_consumers_split(kind: Kind) {
         let line = soon(lines.next_line()).await.unwrap().unwrap();
         assert!(!line.contains("secret"));
         let line: Value = serde_json::from_str(&line).unwrap();
-        json!([line["status"], line["findings"][0]["kind"], line["findings"][0]["other"]["sender"]])
+        json!([
+            line["status"],
+            line["findings"][0]["kind"],
+            line["findings"][0]["other"]["sender"]
+        ])
     };
     sender.key("k").send(&topic, "secret").await;
     assert_eq!(seen().await, json!(["stamped", null, null]));
-    sender.for_node(&node("B")).key("k").send(&topic, "secret").await;
+    sender
+        .for_node(&node("B"))
+        .key("k")
+        .send(&topic, "secret")
+        .await;
     assert_eq!(seen().await, json!(["stamped", "conflict", "A"]));
-    sender.send_raw(&topic, vec![("antecede".into(), b"junk".into())], b"secret").await;
+    sender
+        .send_raw(&topic, vec![("antecede".into(), b"junk".into())], b"secret")
+        .await;
     assert_eq!(seen().await, json!(["malformed", null, null]));
     sender.send_raw(&topic, Vec::new(), b"secret").await;
     assert_eq!(seen().await, json!(["unstamped", null, null]));
     assert!(soon(watcher.wait()).await.unwrap().success());
 
     for _ in 0..4 {
-        assert_eq!(next(&mut real).await.text(), "secret", "the real consumer gets everything");
+        assert_eq!(
+            next(&mut real).await.text(),
+            "secret",
+            "the real consumer gets everything"
+        );
     }
-    let report: Value =
-        serde_json::from_str(&succeed(antecede().args(["analyze", "--json"]).arg(out.path())).await).unwrap();
+    let report: Value = serde_json::from_str(
+        &succeed(antecede().args(["analyze", "--json"]).arg(out.path())).await,
+    )
+    .unwrap();
     assert_eq!(report["finding_counts"]["conflict"], 1);
     if kind == Kind::Kafka {
         let client: BaseConsumer = kafka_config(&[]).create().unwrap();
-        let groups = client.fetch_group_list(None, std::time::Duration::from_secs(30)).unwrap();
-        assert!(groups.groups().iter().all(|group| !group.name().starts_with("antecede-")));
+        let groups = client
+            .fetch_group_list(None, std::time::Duration::from_secs(30))
+            .unwrap();
+        assert!(
+            groups
+                .groups()
+                .iter()
+                .all(|group| !group.name().starts_with("antecede-"))
+        );
     }
 }
 
@@ -114,12 +171,17 @@ async fn what_cannot_be_watched_is_named_and_passwords_are_not() {
     for (target, cause) in [
         (format!("{amqp}?exchange=absent"), "absent"),
         (amqp.clone(), "name an exchange"),
-        (amqp.replace(":guest@", ":hunter2@") + "?exchange=x", "ACCESS_REFUSED"),
+        (
+            amqp.replace(":guest@", ":hunter2@") + "?exchange=x",
+            "ACCESS_REFUSED",
+        ),
         (format!("{kafka}/absent"), "absent"),
         (format!("{kafka}/x?sasl.pasword=hunter2"), "sasl.pasword"),
         (url("NATS_URL"), "name a subject"),
     ] {
-        let output = soon(antecede().args(["watch", &target]).output()).await.unwrap();
+        let output = soon(antecede().args(["watch", &target]).output())
+            .await
+            .unwrap();
         let error = String::from_utf8(output.stderr).unwrap();
         assert!(
             output.status.code() == Some(2) && error.contains(cause) && !error.contains("hunter2"),

@@ -38,7 +38,11 @@ impl Supervised {
         reports: &Sender<Report>,
         parse: fn(usize, String) -> Report,
     ) {
-        if self.child.as_mut().is_some_and(|child| child.try_wait().unwrap().is_none()) {
+        if self
+            .child
+            .as_mut()
+            .is_some_and(|child| child.try_wait().unwrap().is_none())
+        {
             return;
         }
         self.runs += 1;
@@ -47,11 +51,18 @@ impl Supervised {
             .args(arguments(self.runs).split(' '))
             .env("OTEL_TRACES_SAMPLER", "parentbased_traceidratio")
             .env("OTEL_TRACES_SAMPLER_ARG", "0.01");
-        let child = self.child.insert(command.stdout(Stdio::piped()).spawn().unwrap());
-        let (lines, reports, run) =
-            (BufReader::new(child.stdout.take().unwrap()).lines(), reports.clone(), self.runs);
+        let child = self
+            .child
+            .insert(command.stdout(Stdio::piped()).spawn().unwrap());
+        let (lines, reports, run) = (
+            BufReader::new(child.stdout.take().unwrap()).lines(),
+            reports.clone(),
+            self.runs,
+        );
         std::thread::spawn(move || {
-            lines.map_while(Result::ok).try_for_each(|line| reports.send(parse(run, line)))
+            lines
+                .map_while(Result::ok)
+                .try_for_each(|line| reports.send(parse(run, line)))
         });
     }
 
@@ -99,9 +110,14 @@ fn run(place: &str, broker: &str) -> Vec<Delivery> {
     let (mut producer, mut consumer) = (Supervised::default(), Supervised::default());
     let (mut confirmed, mut missing, mut is_delivered, mut deliveries) =
         (0, MESSAGES, vec![false; MESSAGES], Vec::new());
-    let mut faults = [(15_000, "jaeger"), (30_000, "producer"), (45_000, "consumer"), (60_000, broker)]
-        .into_iter()
-        .peekable();
+    let mut faults = [
+        (15_000, "jaeger"),
+        (30_000, "producer"),
+        (45_000, "consumer"),
+        (60_000, broker),
+    ]
+    .into_iter()
+    .peekable();
     let mut progress = Instant::now();
     while confirmed < MESSAGES || missing > 0 {
         assert!(
@@ -110,7 +126,9 @@ fn run(place: &str, broker: &str) -> Vec<Delivery> {
         );
         if confirmed < MESSAGES {
             let arguments = |run| format!("producer produce {place} {run} {confirmed} {MESSAGES}");
-            producer.keep_running(arguments, &reports, |_, line| Report::Confirmed(line.parse().unwrap()));
+            producer.keep_running(arguments, &reports, |_, line| {
+                Report::Confirmed(line.parse().unwrap())
+            });
         }
         consumer.keep_running(
             |_| format!("consumer consume {place}"),
@@ -123,10 +141,13 @@ fn run(place: &str, broker: &str) -> Vec<Delivery> {
             match report {
                 Report::Confirmed(count) => confirmed = count.max(confirmed),
                 Report::Delivered { consumer, line } => {
-                    let [producer, number, sent, received] = line.split(' ').collect::<Vec<_>>()[..] else {
+                    let [producer, number, sent, received] =
+                        line.split(' ').collect::<Vec<_>>()[..]
+                    else {
                         panic!("altered: {line}")
                     };
-                    let (producer, number): (_, usize) = (producer.parse().unwrap(), number.parse().unwrap());
+                    let (producer, number): (_, usize) =
+                        (producer.parse().unwrap(), number.parse().unwrap());
                     missing -= usize::from(!std::mem::replace(&mut is_delivered[number], true));
                     deliveries.push(Delivery {
                         consumer,
@@ -138,8 +159,9 @@ fn run(place: &str, broker: &str) -> Vec<Delivery> {
                 }
             }
         }
-        match faults.next_if(|&(at, victim)| confirmed >= at && (victim != "consumer" || missing < MESSAGES))
-        {
+        match faults.next_if(|&(at, victim)| {
+            confirmed >= at && (victim != "consumer" || missing < MESSAGES)
+        }) {
             Some((_, "producer")) => producer.kill(),
             Some((_, "consumer")) => consumer.kill(),
             Some((_, "jaeger")) => stack(&["kill", "jaeger"]),
@@ -159,15 +181,25 @@ fn run(place: &str, broker: &str) -> Vec<Delivery> {
 fn judge(deliveries: &[Delivery]) -> usize {
     let (mut random, mut latest, mut pairs) = (fastrand::Rng::with_seed(1), HashMap::new(), 0);
     for (at, delivery) in deliveries.iter().enumerate() {
-        let had = latest.entry((delivery.consumer, delivery.producer)).or_insert(0);
+        let had = latest
+            .entry((delivery.consumer, delivery.producer))
+            .or_insert(0);
         *had = delivery.number.max(*had);
-        for other in
-            [random.usize(..deliveries.len()), (at + 1) % deliveries.len(), at].map(|at| &deliveries[at])
+        for other in [
+            random.usize(..deliveries.len()),
+            (at + 1) % deliveries.len(),
+            at,
+        ]
+        .map(|at| &deliveries[at])
         {
             let is_cause = latest.get(&(delivery.consumer, other.producer)) >= Some(&other.number);
             assert_eq!(
                 other.sent.relation(&delivery.received),
-                if is_cause { Relation::Before } else { Relation::Concurrent }
+                if is_cause {
+                    Relation::Before
+                } else {
+                    Relation::Concurrent
+                }
             );
             pairs += 1;
         }

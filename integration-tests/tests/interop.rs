@@ -19,21 +19,42 @@ async fn a_stock_client_reads_relays_and_writes(kind: Kind) {
     link.sender(&sender)
         .await
         .relaying(&stamp)
-        .send_with(&from, vec![("foreign".into(), b"kept".into())], b"\x00\xff\n")
+        .send_with(
+            &from,
+            vec![("foreign".into(), b"kept".into())],
+            b"\x00\xff\n",
+        )
         .await
         .unwrap();
 
     let here = concat!(env!("CARGO_MANIFEST_DIR"), "/interop");
     let (program, arguments, forms) = match kind {
-        Kind::Amqp => (url("INTEROP_PYTHON"), vec![format!("{here}/relay.py"), url("AMQP_URL")], 2),
-        Kind::JetStream => (url("INTEROP_PYTHON"), vec![format!("{here}/relay.py"), url("NATS_URL")], 1),
+        Kind::Amqp => (
+            url("INTEROP_PYTHON"),
+            vec![format!("{here}/relay.py"), url("AMQP_URL")],
+            2,
+        ),
+        Kind::JetStream => (
+            url("INTEROP_PYTHON"),
+            vec![format!("{here}/relay.py"), url("NATS_URL")],
+            1,
+        ),
         _ => (
             "java".to_owned(),
-            vec!["-cp".into(), url("INTEROP_CLASSPATH"), format!("{here}/Relay.java"), url("KAFKA_URL")],
+            vec![
+                "-cp".into(),
+                url("INTEROP_CLASSPATH"),
+                format!("{here}/Relay.java"),
+                url("KAFKA_URL"),
+            ],
             1,
         ),
     };
-    let output = Command::new(program).args(arguments).args([&from, &to]).output().unwrap();
+    let output = Command::new(program)
+        .args(arguments)
+        .args([&from, &to])
+        .output()
+        .unwrap();
     assert_eq!(
         String::from_utf8_lossy(&output.stdout).trim(),
         "00ff0a kept",
@@ -49,5 +70,8 @@ async fn a_stock_client_reads_relays_and_writes(kind: Kind) {
         );
     }
     let own = next(&mut inbox).await;
-    assert_eq!((own.text(), own.causality.status()), ("plain", Status::Unstamped));
+    assert_eq!(
+        (own.text(), own.causality.status()),
+        ("plain", Status::Unstamped)
+    );
 }

@@ -27,17 +27,28 @@ impl Service {
 
     fn at(collector: &str) -> Self {
         let name = unique("service");
-        Self { telemetry: Telemetry::otlp_to(&name, collector).unwrap(), name, broker: Broker::new() }
+        Self {
+            telemetry: Telemetry::otlp_to(&name, collector).unwrap(),
+            name,
+            broker: Broker::new(),
+        }
     }
 
     fn client(&self, name: &str) -> antecede::memory::Client {
-        self.broker.client(&Node::builder(name).telemetry(self.telemetry.clone()).build().unwrap())
+        self.broker.client(
+            &Node::builder(name)
+                .telemetry(self.telemetry.clone())
+                .build()
+                .unwrap(),
+        )
     }
 
     async fn race(&self) {
         let mut inbox = self.client("observer").subscribe("orders");
         for name in ["shipping", "support"] {
-            self.client(name).key("secret-key").publish("orders", "secret payload");
+            self.client(name)
+                .key("secret-key")
+                .publish("orders", "secret payload");
             next(&mut inbox).await;
         }
     }
@@ -65,7 +76,9 @@ async fn chain_and_rogue(sampler: &str) -> (String, String) {
         link.reserve(&topic, "actors").await;
         places.push(format!("{kind:?}/{topic}"));
     }
-    let [amqp, nats, kafka] = &places[..] else { unreachable!() };
+    let [amqp, nats, kafka] = &places[..] else {
+        unreachable!()
+    };
     for (name, role) in [
         ("shop", ["write", amqp, &run]),
         ("billing", ["relay", amqp, nats]),
@@ -98,8 +111,10 @@ async fn a_chain_over_three_brokers_is_one_trace_with_exactly_one_conflict() {
         };
         spans.iter().find(is_it).unwrap()
     };
-    let [conflict] =
-        spans.iter().filter(|span| !span.tag("antecede.finding").is_null()).collect::<Vec<_>>()[..]
+    let [conflict] = spans
+        .iter()
+        .filter(|span| !span.tag("antecede.finding").is_null())
+        .collect::<Vec<_>>()[..]
     else {
         panic!("not exactly one finding");
     };
@@ -107,7 +122,10 @@ async fn a_chain_over_three_brokers_is_one_trace_with_exactly_one_conflict() {
     let mut path = Vec::new();
     let mut span = conflict;
     while let Some(parent) = span.parent() {
-        span = spans.iter().find(|it| it.id() == parent && it.trace() == conflict.trace()).unwrap();
+        span = spans
+            .iter()
+            .find(|it| it.id() == parent && it.trace() == conflict.trace())
+            .unwrap();
         path.push(format!(
             "{} {}",
             span.tag("span.kind").as_str().unwrap(),
@@ -128,26 +146,50 @@ async fn a_chain_over_three_brokers_is_one_trace_with_exactly_one_conflict() {
 
     let (chain, rogue) = (of("shipping", "send"), of("rogue", "send"));
     assert_eq!(conflict.links(), [chain.id(), rogue.id()]);
-    assert_eq!(conflict.name(), format!("conflict: rogue-{run} vs shipping-{run}"));
     assert_eq!(
-        json!([conflict.tag("antecede.finding"), conflict.tag("antecede.key"), conflict.tag("error")]),
+        conflict.name(),
+        format!("conflict: rogue-{run} vs shipping-{run}")
+    );
+    assert_eq!(
+        json!([
+            conflict.tag("antecede.finding"),
+            conflict.tag("antecede.key"),
+            conflict.tag("error")
+        ]),
         json!(["conflict", run, true])
     );
     assert_eq!(
-        json!([conflict.tag("antecede.message.trace_id"), conflict.tag("antecede.other.trace_id")]),
+        json!([
+            conflict.tag("antecede.message.trace_id"),
+            conflict.tag("antecede.other.trace_id")
+        ]),
         json!([chain.trace(), rogue.trace()])
     );
-    assert_eq!(*conflict.tag("antecede.other.clock"), format!("{{rogue-{run}:1}}"));
-    assert_eq!(conflict.tag("antecede.other.destination"), rogue.tag("messaging.destination.name"));
-    assert_eq!(of("audit", "process").tag("messaging.destination.partition.id"), "0");
+    assert_eq!(
+        *conflict.tag("antecede.other.clock"),
+        format!("{{rogue-{run}:1}}")
+    );
+    assert_eq!(
+        conflict.tag("antecede.other.destination"),
+        rogue.tag("messaging.destination.name")
+    );
+    assert_eq!(
+        of("audit", "process").tag("messaging.destination.partition.id"),
+        "0"
+    );
     assert!(!format!("{spans:?}").contains("secret"));
 
-    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_millis().to_string();
+    let now = std::time::UNIX_EPOCH
+        .elapsed()
+        .unwrap()
+        .as_millis()
+        .to_string();
     let edges = jaeger::get("dependencies", &[("endTs", &now), ("lookback", "600000")]);
     assert!(
         edges
             .iter()
-            .any(|edge| edge["parent"] == format!("shop-{run}") && edge["child"] == format!("billing-{run}"))
+            .any(|edge| edge["parent"] == format!("shop-{run}")
+                && edge["child"] == format!("billing-{run}"))
     );
 
     let antecede = std::path::Path::new(env!("CARGO_BIN_EXE_actor")).with_file_name("antecede");
@@ -173,7 +215,12 @@ async fn a_conflict_arrives_when_nothing_is_sampled() {
     for sampler in ["always_off", "parentbased_always_off"] {
         let (audit, run) = chain_and_rogue(sampler).await;
         assert_eq!(
-            jaeger::spans(&audit, &json!({ "antecede.finding": "conflict", "antecede.key": run }), 1).len(),
+            jaeger::spans(
+                &audit,
+                &json!({ "antecede.finding": "conflict", "antecede.key": run }),
+                1
+            )
+            .len(),
             1
         );
         assert_eq!(jaeger::spans(&audit, &json!({}), 1).len(), 1);
@@ -190,7 +237,10 @@ async fn concurrent_messages_are_reported_with_no_configuration() {
     }
     let spans = service.spans(5);
     let finding = named(&spans, "concurrent: A vs B");
-    assert_eq!(json!([finding.tag("antecede.finding"), finding.tag("error")]), json!(["concurrent", null]));
+    assert_eq!(
+        json!([finding.tag("antecede.finding"), finding.tag("error")]),
+        json!(["concurrent", null])
+    );
 }
 
 #[tokio::test]
@@ -199,22 +249,34 @@ async fn keys_can_be_kept_out() {
     service.telemetry = service.telemetry.hide_keys();
     service.race().await;
     let spans = service.spans(5);
-    assert_eq!(named(&spans, "conflict: shipping vs support").tag("antecede.finding"), "conflict");
+    assert_eq!(
+        named(&spans, "conflict: shipping vs support").tag("antecede.finding"),
+        "conflict"
+    );
     let everything = format!("{spans:?}");
-    assert!(!everything.contains("secret") && !everything.contains(".stamp"), "a stamp would hold the key");
+    assert!(
+        !everything.contains("secret") && !everything.contains(".stamp"),
+        "a stamp would hold the key"
+    );
 }
 
 #[tokio::test]
 async fn a_handlers_spans_nest_and_nothing_leaks_between_messages() {
     let service = Service::new();
-    let (worker, tracer) = (service.client("worker"), service.telemetry.tracer_provider().tracer("app"));
+    let (worker, tracer) = (
+        service.client("worker"),
+        service.telemetry.tracer_provider().tracer("app"),
+    );
     let _subscriber = tracing::subscriber::set_default(
-        tracing_subscriber::registry().with(tracing_opentelemetry::layer().with_tracer(tracer.clone())),
+        tracing_subscriber::registry()
+            .with(tracing_opentelemetry::layer().with_tracer(tracer.clone())),
     );
     let mut inbox = worker.subscribe("in.*");
     service.client("A").publish("in.a", "");
     service.client("B").publish("in.b", "");
-    service.broker.publish_raw("in.untraced", HeaderMap::new(), "");
+    service
+        .broker
+        .publish_raw("in.untraced", HeaderMap::new(), "");
     let [a, b] = [next(&mut inbox).await, next(&mut inbox).await];
 
     let with_opentelemetry = async {
@@ -244,10 +306,17 @@ async fn a_handlers_spans_nest_and_nothing_leaks_between_messages() {
     for side in ["a", "b"] {
         let line = ["send in.", "process in.", "handler ", "send out."]
             .map(|name| named(&spans, &format!("{name}{side}")));
-        assert!(line.windows(2).all(|pair| pair[1].parent() == Some(pair[0].id())), "{side}");
+        assert!(
+            line.windows(2)
+                .all(|pair| pair[1].parent() == Some(pair[0].id())),
+            "{side}"
+        );
     }
     let untraced = named(&spans, "process in.untraced");
-    assert_eq!((untraced.parent(), named(&spans, "send out.alone").parent()), (None, None));
+    assert_eq!(
+        (untraced.parent(), named(&spans, "send out.alone").parent()),
+        (None, None)
+    );
     assert_eq!(untraced.tag("antecede.status"), "unstamped");
 }
 
@@ -258,7 +327,10 @@ async fn an_endless_conversation_goes_on_in_linked_traces() {
     let mut inboxes = [agents[0].subscribe("0"), agents[1].subscribe("1")];
     agents[1].publish("0", "");
     for turn in 0..9999 {
-        let (message, to) = (next(&mut inboxes[turn % 2]).await, ((turn + 1) % 2).to_string());
+        let (message, to) = (
+            next(&mut inboxes[turn % 2]).await,
+            ((turn + 1) % 2).to_string(),
+        );
         if turn % 3 == 0 {
             agents[turn % 2].replying_to(&message).publish(&to, "");
         } else {
@@ -270,18 +342,40 @@ async fn an_endless_conversation_goes_on_in_linked_traces() {
             service.telemetry.flush(DEADLINE).unwrap();
         }
     }
-    assert_eq!(next(&mut inboxes[1]).await.causality().stamp().unwrap().id().counter, 10_000);
+    assert_eq!(
+        next(&mut inboxes[1])
+            .await
+            .causality()
+            .stamp()
+            .unwrap()
+            .id()
+            .counter,
+        10_000
+    );
 
     let spans = service.spans(20_000);
-    let roots: Vec<_> = spans.iter().filter(|span| span.parent().is_none()).collect();
-    assert_eq!((roots.len(), roots.iter().filter(|root| root.links().len() == 1).count()), (100, 99));
+    let roots: Vec<_> = spans
+        .iter()
+        .filter(|span| span.parent().is_none())
+        .collect();
+    assert_eq!(
+        (
+            roots.len(),
+            roots.iter().filter(|root| root.links().len() == 1).count()
+        ),
+        (100, 99)
+    );
 }
 
 #[tokio::test]
 async fn hold_time_and_gaps_show_in_the_trace() {
     let service = Service::new();
-    let (consumer, producer) = (service.client("consumer"), service.client("producer").scope("s"));
-    let ordered = Ordered::new(consumer.publisher().node(), "s").max_wait(Duration::from_millis(200));
+    let (consumer, producer) = (
+        service.client("consumer"),
+        service.client("producer").scope("s"),
+    );
+    let ordered =
+        Ordered::new(consumer.publisher().node(), "s").max_wait(Duration::from_millis(200));
     let mut ordered = ordered.source(consumer.subscribe("t")).unwrap();
     tokio::time::sleep(Duration::from_millis(50)).await;
     let lost = producer.stamp();
@@ -289,8 +383,17 @@ async fn hold_time_and_gaps_show_in_the_trace() {
     next(&mut ordered).await;
 
     let spans = service.spans(3);
-    assert!(named(&spans, "process t").tag("antecede.held_ms").as_f64().unwrap() >= 200.0);
-    assert_eq!(*named(&spans, "gap: from producer").tag("antecede.missing"), lost.id().to_string());
+    assert!(
+        named(&spans, "process t")
+            .tag("antecede.held_ms")
+            .as_f64()
+            .unwrap()
+            >= 200.0
+    );
+    assert_eq!(
+        *named(&spans, "gap: from producer").tag("antecede.missing"),
+        lost.id().to_string()
+    );
 }
 
 #[test]
@@ -299,11 +402,13 @@ fn a_flush_delivers_or_says_that_it_could_not_on_both_runtimes() {
         std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
         std::net::TcpListener::bind("127.0.0.1:0").unwrap(),
     );
-    let down = [&closed, &hanging].map(|listener| format!("http://{}", listener.local_addr().unwrap()));
+    let down =
+        [&closed, &hanging].map(|listener| format!("http://{}", listener.local_addr().unwrap()));
     drop(closed);
-    for mut runtime in
-        [tokio::runtime::Builder::new_current_thread(), tokio::runtime::Builder::new_multi_thread()]
-    {
+    for mut runtime in [
+        tokio::runtime::Builder::new_current_thread(),
+        tokio::runtime::Builder::new_multi_thread(),
+    ] {
         runtime.enable_all().build().unwrap().block_on(async {
             let service = Service::new();
             service.race().await;
@@ -328,7 +433,10 @@ fn a_flush_delivers_or_says_that_it_could_not_on_both_runtimes() {
 async fn a_hanging_collector_holds_up_no_message() {
     let hanging = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let service = Service::at(&format!("http://{}", hanging.local_addr().unwrap()));
-    let (observer, producers) = (service.client("observer"), [(); 10].map(|()| service.client("producer")));
+    let (observer, producers) = (
+        service.client("observer"),
+        [(); 10].map(|()| service.client("producer")),
+    );
     let (mut inbox, mut slowest) = (observer.subscribe("t"), Duration::ZERO);
     for producer in producers.iter().cycle().take(100_000) {
         let started = Instant::now();
@@ -338,5 +446,12 @@ async fn a_hanging_collector_holds_up_no_message() {
     }
     // Waiting on the collector even once would take its whole time-out of 10 s.
     assert!(slowest < Duration::from_secs(9));
-    assert_eq!(observer.publisher().node().stats().findings(FindingKind::Concurrent), 99_999);
+    assert_eq!(
+        observer
+            .publisher()
+            .node()
+            .stats()
+            .findings(FindingKind::Concurrent),
+        99_999
+    );
 }

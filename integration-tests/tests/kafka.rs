@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use antecede::{Causality, FindingKind, Node, Ordered, StampError, Stamping, Status};
 use antecede_integration_tests::*;
-use antecede_kafka::{BaseConsumer, BaseProducer, FutureProducer, StreamConsumer, ThreadedProducer, wrap};
+use antecede_kafka::{
+    BaseConsumer, BaseProducer, FutureProducer, StreamConsumer, ThreadedProducer, wrap,
+};
 use rdkafka::consumer::{CommitMode, Consumer, ConsumerContext, Rebalance};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::message::{Header, Headers, OwnedHeaders};
@@ -22,7 +24,11 @@ fn producer(node: &Node, settings: &[(&str, &str)]) -> FutureProducer {
 fn in_group(group: &str, settings: &[(&str, &str)]) -> ClientConfig {
     kafka_config(
         &[
-            &[("group.id", group), ("auto.offset.reset", "earliest"), ("heartbeat.interval.ms", "200")],
+            &[
+                ("group.id", group),
+                ("auto.offset.reset", "earliest"),
+                ("heartbeat.interval.ms", "200"),
+            ],
             settings,
         ]
         .concat(),
@@ -37,7 +43,13 @@ fn consumer(node: &Node, topic: &str, settings: &[(&str, &str)]) -> StreamConsum
 
 async fn send(producer: &FutureProducer, topic: &str, partition: i32, payload: &str) {
     producer
-        .send(FutureRecord::to(topic).partition(partition).key("record").payload(payload), WAIT)
+        .send(
+            FutureRecord::to(topic)
+                .partition(partition)
+                .key("record")
+                .payload(payload),
+            WAIT,
+        )
         .await
         .unwrap();
 }
@@ -48,7 +60,10 @@ fn counter(delivery: &impl AsRef<Causality>) -> u64 {
 
 fn partitions(topic: &str, count: i32) -> TopicPartitionList {
     let mut list = TopicPartitionList::new();
-    (0..count).for_each(|partition| list.add_partition_offset(topic, partition, Offset::Beginning).unwrap());
+    (0..count).for_each(|partition| {
+        list.add_partition_offset(topic, partition, Offset::Beginning)
+            .unwrap()
+    });
     list
 }
 
@@ -62,13 +77,15 @@ impl ProducerContext for Counting {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, amount: usize) {
-        self.0.fetch_add(amount * usize::from(result.is_ok()), Relaxed);
+        self.0
+            .fetch_add(amount * usize::from(result.is_ok()), Relaxed);
     }
 }
 
 impl ConsumerContext for Counting {
     fn post_rebalance(&self, _: &rdkafka::consumer::BaseConsumer<Self>, rebalance: &Rebalance<'_>) {
-        self.0.fetch_add(matches!(rebalance, Rebalance::Assign(_)).into(), Relaxed);
+        self.0
+            .fetch_add(matches!(rebalance, Rebalance::Assign(_)).into(), Relaxed);
     }
 }
 
@@ -77,28 +94,55 @@ async fn every_producer_stamps_and_every_consumer_merges() {
     let (topic, sender) = (create_kafka_topic(1, &[]).await, node("A"));
     let future = producer(&sender, &[]);
     send(&future, &topic, 0, "").await;
-    future.send_result(FutureRecord::<(), ()>::to(&topic)).unwrap().await.unwrap().unwrap();
+    future
+        .send_result(FutureRecord::<(), ()>::to(&topic))
+        .unwrap()
+        .await
+        .unwrap()
+        .unwrap();
     let base: BaseProducer = wrap(kafka_config(&[]).create().unwrap(), &sender);
     base.send(BaseRecord::<(), ()>::to(&topic)).unwrap();
     base.flush(WAIT).unwrap();
-    let threaded: ThreadedProducer<Counting> =
-        wrap(kafka_config(&[]).create_with_context(Counting::default()).unwrap(), &sender);
-    threaded.send(BaseRecord::<(), (), _>::with_opaque_to(&topic, 7)).unwrap();
+    let threaded: ThreadedProducer<Counting> = wrap(
+        kafka_config(&[])
+            .create_with_context(Counting::default())
+            .unwrap(),
+        &sender,
+    );
+    threaded
+        .send(BaseRecord::<(), (), _>::with_opaque_to(&topic, 7))
+        .unwrap();
     threaded.flush(WAIT).unwrap();
     assert_eq!(threaded.context().0.load(Relaxed), 7);
 
     let stream = consumer(&node("B"), &topic, &[]);
     let first = soon(stream.recv()).await.unwrap();
-    assert_eq!((counter(&first), counter(&next(&mut stream.stream()).await.unwrap())), (1, 2));
+    assert_eq!(
+        (
+            counter(&first),
+            counter(&next(&mut stream.stream()).await.unwrap())
+        ),
+        (1, 2)
+    );
     stream.commit_message(&first, CommitMode::Sync).unwrap();
-    assert_eq!(stream.committed(WAIT).unwrap().elements()[0].offset(), Offset::Offset(1));
+    assert_eq!(
+        stream.committed(WAIT).unwrap().elements()[0].offset(),
+        Offset::Offset(1)
+    );
 
-    let base: BaseConsumer = wrap(in_group(&unique("group"), &[]).create().unwrap(), &node("C"));
+    let base: BaseConsumer = wrap(
+        in_group(&unique("group"), &[]).create().unwrap(),
+        &node("C"),
+    );
     base.assign(&partitions(&topic, 1)).unwrap();
     assert_eq!(counter(&base.poll(WAIT).unwrap().unwrap()), 1);
     assert_eq!(counter(&base.iter().next().unwrap().unwrap()), 2);
     assert_eq!(
-        (&base).into_iter().take(2).map(|message| counter(&message.unwrap())).collect::<Vec<_>>(),
+        (&base)
+            .into_iter()
+            .take(2)
+            .map(|message| counter(&message.unwrap()))
+            .collect::<Vec<_>>(),
         [3, 4]
     );
 }
@@ -109,8 +153,10 @@ async fn split_partition_queues_merge_and_six_partitions_are_never_late() {
     for at in 0..18 {
         send(&sender, &topic, at % 6, "").await;
     }
-    let stream: Arc<StreamConsumer> = Arc::new(wrap(in_group(&topic, &[]).create().unwrap(), &node("B")));
-    let base: Arc<BaseConsumer> = Arc::new(wrap(in_group(&topic, &[]).create().unwrap(), &node("C")));
+    let stream: Arc<StreamConsumer> =
+        Arc::new(wrap(in_group(&topic, &[]).create().unwrap(), &node("B")));
+    let base: Arc<BaseConsumer> =
+        Arc::new(wrap(in_group(&topic, &[]).create().unwrap(), &node("C")));
     let queues: Vec<_> = (0..6)
         .map(|at| {
             (
@@ -124,8 +170,11 @@ async fn split_partition_queues_merge_and_six_partitions_are_never_late() {
 
     for (partition, (streamed, polled)) in queues.iter().enumerate().rev() {
         for round in 0..3 {
-            let message =
-                if round == 0 { soon(streamed.recv()).await } else { next(&mut streamed.stream()).await };
+            let message = if round == 0 {
+                soon(streamed.recv()).await
+            } else {
+                next(&mut streamed.stream()).await
+            };
             for message in [message.unwrap(), polled.poll(WAIT).unwrap().unwrap()] {
                 assert_eq!(
                     (counter(&message), message.causality().findings().len()),
@@ -153,9 +202,19 @@ async fn an_aborted_transaction_raises_no_alarm() {
         send(&stranger.key(key), &topic, 0, "").await;
     }
     let consumer = consumer(&sender, &topic, &[]);
-    for expected in [("committed", false), ("aborted", false), ("committed", true)] {
+    for expected in [
+        ("committed", false),
+        ("aborted", false),
+        ("committed", true),
+    ] {
         let message = soon(consumer.recv()).await.unwrap();
-        assert_eq!((message.causality().key().unwrap(), message.causality().conflict().is_some()), expected);
+        assert_eq!(
+            (
+                message.causality().key().unwrap(),
+                message.causality().conflict().is_some()
+            ),
+            expected
+        );
     }
 }
 
@@ -167,11 +226,15 @@ async fn the_record_key_is_an_alarm_only_on_request() {
     }
     let keyed = consumer(&node("C"), &topic, &[("group.id", &unique("group"))])
         .key_by(|message| Some(message.key_view::<str>()?.ok()?.to_owned()));
-    for (consumer, kind) in
-        [(consumer(&node("C"), &topic, &[]), FindingKind::Concurrent), (keyed, FindingKind::Conflict)]
-    {
+    for (consumer, kind) in [
+        (consumer(&node("C"), &topic, &[]), FindingKind::Concurrent),
+        (keyed, FindingKind::Conflict),
+    ] {
         soon(consumer.recv()).await.unwrap();
-        assert_eq!(soon(consumer.recv()).await.unwrap().causality().findings()[0].kind(), kind);
+        assert_eq!(
+            soon(consumer.recv()).await.unwrap().causality().findings()[0].kind(),
+            kind
+        );
     }
 }
 
@@ -185,16 +248,29 @@ async fn odd_headers_are_delivered_and_can_be_forwarded() {
     // SAFETY: rdkafka passes only its address and length to C.
     let not_text = unsafe { str::from_utf8_unchecked(b"\xff\xfe") };
     let (topic, relay) = (create_kafka_topic(1, &[]).await, node("relay"));
-    let (sender, stamps) =
-        (producer(&relay, &[]), ["first", "last"].map(|name| node(name).stamp().to_string()));
+    let (sender, stamps) = (
+        producer(&relay, &[]),
+        ["first", "last"].map(|name| node(name).stamp().to_string()),
+    );
     let cases = [
         vec![("antecede", None)],
-        vec![("antecede", Some(&stamps[0])), (not_text, Some(&stamps[0])), ("antecede", Some(&stamps[1]))],
+        vec![
+            ("antecede", Some(&stamps[0])),
+            (not_text, Some(&stamps[0])),
+            ("antecede", Some(&stamps[1])),
+        ],
     ];
     for case in cases {
-        let headers =
-            case.into_iter().fold(OwnedHeaders::new(), |all, (key, value)| all.insert(Header { key, value }));
-        sender.raw().send(FutureRecord::<(), ()>::to(&topic).headers(headers), WAIT).await.unwrap();
+        let headers = case
+            .into_iter()
+            .fold(OwnedHeaders::new(), |all, (key, value)| {
+                all.insert(Header { key, value })
+            });
+        sender
+            .raw()
+            .send(FutureRecord::<(), ()>::to(&topic).headers(headers), WAIT)
+            .await
+            .unwrap();
     }
 
     let consumer = consumer(&relay, &topic, &[]);
@@ -205,12 +281,18 @@ async fn odd_headers_are_delivered_and_can_be_forwarded() {
     let message = soon(consumer.recv()).await.unwrap();
     assert_eq!(message.causality().stamp().unwrap().name(), "last");
     sender
-        .send(FutureRecord::<(), ()>::to(&topic).headers(message.headers().unwrap().detach()), WAIT)
+        .send(
+            FutureRecord::<(), ()>::to(&topic).headers(message.headers().unwrap().detach()),
+            WAIT,
+        )
         .await
         .unwrap();
     let forwarded = soon(consumer.recv()).await.unwrap();
     assert_eq!(
-        (forwarded.causality().stamp().unwrap().name(), forwarded.headers().unwrap().count()),
+        (
+            forwarded.causality().stamp().unwrap().name(),
+            forwarded.headers().unwrap().count()
+        ),
         ("relay", 2)
     );
 }
@@ -218,20 +300,40 @@ async fn odd_headers_are_delivered_and_can_be_forwarded() {
 #[tokio::test]
 async fn a_record_handed_back_by_a_full_queue_is_resent_with_one_stamp_and_no_gap() {
     let (topic, reader) = (create_kafka_topic(1, &[]).await, node("B"));
-    let sender =
-        producer(&node("A"), &[("queue.buffering.max.messages", "1"), ("linger.ms", "300")]).scope("s");
-    let first = sender.send_result(FutureRecord::<(), ()>::to(&topic)).unwrap();
-    let (error, record) = sender.send_result(FutureRecord::<(), ()>::to(&topic)).unwrap_err();
-    assert_eq!(error.rdkafka_error_code(), Some(RDKafkaErrorCode::QueueFull));
-    assert!(sender.send(FutureRecord::<(), ()>::to(&topic), Duration::ZERO).await.is_err());
+    let sender = producer(
+        &node("A"),
+        &[("queue.buffering.max.messages", "1"), ("linger.ms", "300")],
+    )
+    .scope("s");
+    let first = sender
+        .send_result(FutureRecord::<(), ()>::to(&topic))
+        .unwrap();
+    let (error, record) = sender
+        .send_result(FutureRecord::<(), ()>::to(&topic))
+        .unwrap_err();
+    assert_eq!(
+        error.rdkafka_error_code(),
+        Some(RDKafkaErrorCode::QueueFull)
+    );
+    assert!(
+        sender
+            .send(FutureRecord::<(), ()>::to(&topic), Duration::ZERO)
+            .await
+            .is_err()
+    );
     sender.send(record, WAIT).await.unwrap();
     first.await.unwrap().unwrap();
 
     let consumer = consumer(&reader, &topic, &[("enable.auto.offset.store", "false")]);
-    let mut ordered =
-        Ordered::new(&reader, "s").max_wait(Duration::from_secs(600)).source(consumer.stream()).unwrap();
+    let mut ordered = Ordered::new(&reader, "s")
+        .max_wait(Duration::from_secs(600))
+        .source(consumer.stream())
+        .unwrap();
     for _ in 0..2 {
-        assert_eq!(next(&mut ordered).await.unwrap().headers().unwrap().count(), 1);
+        assert_eq!(
+            next(&mut ordered).await.unwrap().headers().unwrap().count(),
+            1
+        );
     }
 }
 
@@ -239,33 +341,66 @@ async fn a_record_handed_back_by_a_full_queue_is_resent_with_one_stamp_and_no_ga
 async fn the_largest_record_that_went_before_still_goes() {
     // The first limit is the client's, the second the topic's.
     for (client, topic) in [("2000", "100000"), ("100000", "2000")] {
-        let (topic, sender) = (create_kafka_topic(1, &[("max.message.bytes", topic)]).await, node("A"));
-        let producer = producer(&sender, &[("message.max.bytes", client), ("linger.ms", "0")]);
+        let (topic, sender) = (
+            create_kafka_topic(1, &[("max.message.bytes", topic)]).await,
+            node("A"),
+        );
+        let producer = producer(
+            &sender,
+            &[("message.max.bytes", client), ("linger.ms", "0")],
+        );
         let mut payload = vec![0; 2000];
-        while producer.raw().send(FutureRecord::<(), _>::to(&topic).payload(&payload), WAIT).await.is_err() {
+        while producer
+            .raw()
+            .send(FutureRecord::<(), _>::to(&topic).payload(&payload), WAIT)
+            .await
+            .is_err()
+        {
             payload.truncate(payload.len() - 10);
         }
-        producer.send(FutureRecord::<(), _>::to(&topic).payload(&payload), WAIT).await.unwrap();
+        producer
+            .send(FutureRecord::<(), _>::to(&topic).payload(&payload), WAIT)
+            .await
+            .unwrap();
         assert_eq!(sender.stats().stamps_left_off, 1);
         assert!(
-            producer.send(FutureRecord::<(), _>::to(&topic).payload(&[0_u8; 3000][..]), WAIT).await.is_err()
+            producer
+                .send(
+                    FutureRecord::<(), _>::to(&topic).payload(&[0_u8; 3000][..]),
+                    WAIT
+                )
+                .await
+                .is_err()
         );
     }
 }
 
 #[tokio::test]
 async fn seeks_and_rebalances_replay_without_findings() {
-    let (topic, sender, reader) = (create_kafka_topic(2, &[]).await, producer(&node("A"), &[]), node("B"));
+    let (topic, sender, reader) = (
+        create_kafka_topic(2, &[]).await,
+        producer(&node("A"), &[]),
+        node("B"),
+    );
     for at in 0..6 {
         send(&sender.key(format!("k{}", at % 2)), &topic, at % 2, "").await;
     }
     let config = in_group(&topic, &[("enable.auto.commit", "false")]);
-    let first: StreamConsumer<Counting> =
-        wrap(config.create_with_context(Counting::default()).unwrap(), &reader);
+    let first: StreamConsumer<Counting> = wrap(
+        config.create_with_context(Counting::default()).unwrap(),
+        &reader,
+    );
     first.subscribe(&[&topic]).unwrap();
     let read = async |count| {
         for _ in 0..count {
-            assert!(soon(first.recv()).await.unwrap().causality().findings().is_empty());
+            assert!(
+                soon(first.recv())
+                    .await
+                    .unwrap()
+                    .causality()
+                    .findings()
+                    .is_empty()
+            );
         }
     };
     read(6).await;
@@ -276,15 +411,22 @@ async fn seeks_and_rebalances_replay_without_findings() {
     let second = consumer(&node("C"), &topic, &[]);
     let ((), taken) = tokio::join!(read(3), soon(second.recv()));
     assert_eq!(
-        (taken.unwrap().offset(), first.context().0.load(Relaxed), reader.stats().stamped),
+        (
+            taken.unwrap().offset(),
+            first.context().0.load(Relaxed),
+            reader.stats().stamped
+        ),
         (0, 2, 11)
     );
 }
 
 #[tokio::test]
 async fn no_commit_passes_a_held_message() {
-    let (topic, sender, reader) =
-        (create_kafka_topic(1, &[]).await, producer(&node("A"), &[]).scope("s"), node("B"));
+    let (topic, sender, reader) = (
+        create_kafka_topic(1, &[]).await,
+        producer(&node("A"), &[]).scope("s"),
+        node("B"),
+    );
     let careless = consumer(&reader, &topic, &[("group.id", &unique("group"))]);
     assert!(
         Ordered::new(&reader, "s")
@@ -294,23 +436,41 @@ async fn no_commit_passes_a_held_message() {
             .contains("enable.auto.offset.store")
     );
 
-    let consumer =
-        consumer(&reader, &topic, &[("enable.auto.offset.store", "false"), ("enable.auto.commit", "false")]);
-    let mut ordered = Ordered::new(&reader, "s").max_wait(WAIT).source(consumer.stream()).unwrap();
+    let consumer = consumer(
+        &reader,
+        &topic,
+        &[
+            ("enable.auto.offset.store", "false"),
+            ("enable.auto.commit", "false"),
+        ],
+    );
+    let mut ordered = Ordered::new(&reader, "s")
+        .max_wait(WAIT)
+        .source(consumer.stream())
+        .unwrap();
     let cause = sender.stamp();
     send(&sender, &topic, 0, "effect").await;
     send(&sender.for_node(&node("C")), &topic, 0, "free").await;
     let committed = || consumer.committed(WAIT).unwrap().elements()[0].offset();
 
-    consumer.commit_message(&next(&mut ordered).await.unwrap(), CommitMode::Sync).unwrap();
+    consumer
+        .commit_message(&next(&mut ordered).await.unwrap(), CommitMode::Sync)
+        .unwrap();
     assert_eq!(
-        (committed(), consumer.position().unwrap().elements()[0].offset()),
+        (
+            committed(),
+            consumer.position().unwrap().elements()[0].offset()
+        ),
         (Offset::Offset(0), Offset::Offset(0))
     );
     send(&sender.relaying(&cause), &topic, 0, "cause").await;
-    consumer.commit_message(&next(&mut ordered).await.unwrap(), CommitMode::Sync).unwrap();
+    consumer
+        .commit_message(&next(&mut ordered).await.unwrap(), CommitMode::Sync)
+        .unwrap();
     assert_eq!(committed(), Offset::Offset(0));
-    consumer.store_offset_from_message(&next(&mut ordered).await.unwrap()).unwrap();
+    consumer
+        .store_offset_from_message(&next(&mut ordered).await.unwrap())
+        .unwrap();
     consumer.commit_consumer_state(CommitMode::Sync).unwrap();
     assert_eq!(committed(), Offset::Offset(3));
 }
@@ -319,8 +479,10 @@ async fn no_commit_passes_a_held_message() {
 async fn a_rebalance_lets_go_of_what_was_held() {
     let (topic, reader) = (create_kafka_topic(2, &[]).await, node("B"));
     let first = consumer(&reader, &topic, &[("enable.auto.offset.store", "false")]);
-    let mut ordered =
-        Ordered::new(&reader, "s").max_wait(Duration::from_secs(6)).source(first.stream()).unwrap();
+    let mut ordered = Ordered::new(&reader, "s")
+        .max_wait(Duration::from_secs(6))
+        .source(first.stream())
+        .unwrap();
     for partition in 0..2 {
         let sender = producer(&node("A"), &[]).scope("s");
         sender.stamp();
@@ -342,10 +504,16 @@ async fn a_rebalance_lets_go_of_what_was_held() {
 
 #[tokio::test]
 async fn neither_a_seek_nor_dropping_the_stream_loses_what_was_held() {
-    let (topic, sender, reader) =
-        (create_kafka_topic(1, &[]).await, producer(&node("A"), &[]).scope("s"), node("B"));
+    let (topic, sender, reader) = (
+        create_kafka_topic(1, &[]).await,
+        producer(&node("A"), &[]).scope("s"),
+        node("B"),
+    );
     let consumer = consumer(&reader, &topic, &[("enable.auto.offset.store", "false")]);
-    let mut ordered = Ordered::new(&reader, "s").max_wait(WAIT).source(consumer.stream()).unwrap();
+    let mut ordered = Ordered::new(&reader, "s")
+        .max_wait(WAIT)
+        .source(consumer.stream())
+        .unwrap();
     let cause = sender.stamp();
     for _ in 0..2 {
         send(&sender, &topic, 0, "").await;

@@ -21,7 +21,14 @@ async fn stream(context: &Context, config: stream::Config) -> (String, stream::S
     let name = unique("stream");
     (
         name.clone(),
-        context.create_stream(stream::Config { name, allow_direct: true, ..config }).await.unwrap(),
+        context
+            .create_stream(stream::Config {
+                name,
+                allow_direct: true,
+                ..config
+            })
+            .await
+            .unwrap(),
     )
 }
 
@@ -33,29 +40,60 @@ fn counter(delivery: &impl AsRef<Causality>) -> u64 {
 async fn conflicts(client: &Client, key: &str) -> bool {
     let subject = unique("subject");
     let mut inbox = client.subscribe(subject.clone()).await.unwrap();
-    client.for_node(&node("stranger")).key(key).publish(subject, "".into()).await.unwrap();
+    client
+        .for_node(&node("stranger"))
+        .key(key)
+        .publish(subject, "".into())
+        .await
+        .unwrap();
     next(&mut inbox).await.causality().conflict().is_some()
 }
 
 #[tokio::test]
 async fn every_publish_form_is_stamped() {
     let (mut client, subject) = (connect(&node("A")).await, unique("subject"));
-    let mut inbox = client.for_node(&node("B")).subscribe(subject.clone()).await.unwrap();
+    let mut inbox = client
+        .for_node(&node("B"))
+        .subscribe(subject.clone())
+        .await
+        .unwrap();
     let (to, headers) = (|| subject.clone(), HeaderMap::new);
-    let message = || OutboundMessage { subject: to().into(), reply: None, payload: "".into(), headers: None };
+    let message = || OutboundMessage {
+        subject: to().into(),
+        reply: None,
+        payload: "".into(),
+        headers: None,
+    };
 
     client.publish(to(), "".into()).await.unwrap();
-    client.publish_with_headers(to(), headers(), "".into()).await.unwrap();
-    client.publish_with_reply(to(), "back", "".into()).await.unwrap();
-    client.publish_with_reply_and_headers(to(), "back", headers(), "".into()).await.unwrap();
-    Publisher::publish_with_reply(&client, to(), "back", "".into()).await.unwrap();
+    client
+        .publish_with_headers(to(), headers(), "".into())
+        .await
+        .unwrap();
+    client
+        .publish_with_reply(to(), "back", "".into())
+        .await
+        .unwrap();
+    client
+        .publish_with_reply_and_headers(to(), "back", headers(), "".into())
+        .await
+        .unwrap();
+    Publisher::publish_with_reply(&client, to(), "back", "".into())
+        .await
+        .unwrap();
     client.publish_message(message()).await.unwrap();
     // More than the client's queue holds, so that the sink has to wait.
-    client.send_all(&mut futures_util::stream::repeat_with(|| Ok(message())).take(5000)).await.unwrap();
+    client
+        .send_all(&mut futures_util::stream::repeat_with(|| Ok(message())).take(5000))
+        .await
+        .unwrap();
 
     for expected in 1..=5006 {
         let message = next(&mut inbox).await;
-        assert_eq!((counter(&message), message.reply.is_some()), (expected, (3..=5).contains(&expected)));
+        assert_eq!(
+            (counter(&message), message.reply.is_some()),
+            (expected, (3..=5).contains(&expected))
+        );
     }
     assert_eq!(
         client.publish("", "".into()).await.unwrap_err().kind(),
@@ -72,24 +110,40 @@ async fn requests_and_replies_are_stamped_both_ways() {
     tokio::spawn(async move {
         while let Some(request) = requests.next().await {
             let stamp = request.causality().stamp().unwrap().to_string();
-            server.replying_to(&request).publish(request.reply.unwrap(), stamp.into()).await.unwrap();
+            server
+                .replying_to(&request)
+                .publish(request.reply.unwrap(), stamp.into())
+                .await
+                .unwrap();
         }
     });
 
     for reply in [
         client.request(subject.clone(), "".into()).await,
-        client.request_with_headers(subject.clone(), HeaderMap::new(), "".into()).await,
-        client.send_request(subject.clone(), Request::new().inbox(client.new_inbox())).await,
+        client
+            .request_with_headers(subject.clone(), HeaderMap::new(), "".into())
+            .await,
+        client
+            .send_request(subject.clone(), Request::new().inbox(client.new_inbox()))
+            .await,
     ] {
         let reply = reply.unwrap();
         let request = antecede::Stamp::from_header(&reply.payload).unwrap();
-        assert_eq!(request.relation(reply.causality().stamp().unwrap()), Relation::Before);
+        assert_eq!(
+            request.relation(reply.causality().stamp().unwrap()),
+            Relation::Before
+        );
         assert!(reply.causality().findings().is_empty());
     }
-    Requester::send_request(&client, subject, Request::new()).await.unwrap();
+    Requester::send_request(&client, subject, Request::new())
+        .await
+        .unwrap();
     assert_eq!(requester.stats().stamped, 4);
 
-    let unheard = client.key("unheard").request(unique("nobody"), "".into()).await;
+    let unheard = client
+        .key("unheard")
+        .request(unique("nobody"), "".into())
+        .await;
     assert_eq!(unheard.unwrap_err().kind(), RequestErrorKind::NoResponders);
     assert!(!conflicts(&client, "unheard").await);
 }
@@ -97,15 +151,27 @@ async fn requests_and_replies_are_stamped_both_ways() {
 #[tokio::test]
 async fn members_of_a_queue_group_find_nothing_in_the_gaps() {
     let (client, subject) = (connect(&node("A")).await, unique("subject"));
-    let member =
-        async || client.for_node(&node("worker")).queue_subscribe(subject.clone(), "g".into()).await.unwrap();
+    let member = async || {
+        client
+            .for_node(&node("worker"))
+            .queue_subscribe(subject.clone(), "g".into())
+            .await
+            .unwrap()
+    };
     let mut all = futures_util::stream::select(member().await, member().await);
     for _ in 0..100 {
-        client.key("k").publish(subject.clone(), "".into()).await.unwrap();
+        client
+            .key("k")
+            .publish(subject.clone(), "".into())
+            .await
+            .unwrap();
     }
     for _ in 0..100 {
         let message = next(&mut all).await;
-        assert!(message.causality().status() == Status::Stamped && message.causality().findings().is_empty());
+        assert!(
+            message.causality().status() == Status::Stamped
+                && message.causality().findings().is_empty()
+        );
     }
 }
 
@@ -119,27 +185,61 @@ async fn a_service_merges_requests_and_stamps_responses_and_errors() {
         .start("echo", "1.0.0")
         .await
         .unwrap();
-    let mut endpoint = service.group(&prefix).endpoint_builder().name("echo").add("echo").await.unwrap();
+    let mut endpoint = service
+        .group(&prefix)
+        .endpoint_builder()
+        .name("echo")
+        .add("echo")
+        .await
+        .unwrap();
     let serve = async {
         let request = next(&mut endpoint).await;
         assert_eq!(counter(&request), 1);
-        request.key("k").respond(Ok(request.message.payload.clone())).await.unwrap();
-        let error = antecede_nats::service::error::Error { code: 500, status: "no".into() };
+        request
+            .key("k")
+            .respond(Ok(request.message.payload.clone()))
+            .await
+            .unwrap();
+        let error = antecede_nats::service::error::Error {
+            code: 500,
+            status: "no".into(),
+        };
         next(&mut endpoint).await.respond(Err(error)).await.unwrap();
     };
-    let ask = async || client.request(format!("{prefix}.echo"), "ping".into()).await.unwrap();
+    let ask = async || {
+        client
+            .request(format!("{prefix}.echo"), "ping".into())
+            .await
+            .unwrap()
+    };
     let ((), (answer, refusal)) = tokio::join!(serve, async { (ask().await, ask().await) });
 
     assert_eq!(
-        (&answer.payload[..], answer.causality().stamp().unwrap().basis().unwrap().len()),
+        (
+            &answer.payload[..],
+            answer.causality().stamp().unwrap().basis().unwrap().len()
+        ),
         (&b"ping"[..], 1)
     );
     assert_eq!(
-        (counter(&refusal), refusal.headers.unwrap().get("Nats-Service-Error-Code").unwrap().as_str()),
+        (
+            counter(&refusal),
+            refusal
+                .headers
+                .unwrap()
+                .get("Nats-Service-Error-Code")
+                .unwrap()
+                .as_str()
+        ),
         (4, "500")
     );
     assert_eq!(
-        service.stats().await.values().map(|stats| (stats.requests, stats.errors)).collect::<Vec<_>>(),
+        service
+            .stats()
+            .await
+            .values()
+            .map(|stats| (stats.requests, stats.errors))
+            .collect::<Vec<_>>(),
         [(2, 1)]
     );
 }
@@ -149,22 +249,40 @@ async fn a_payload_of_exactly_the_limit_goes_without_a_stamp() {
     let sender = node("A");
     let (client, subject) = (connect(&sender).await, unique("subject"));
     let mut inbox = client.subscribe(subject.clone()).await.unwrap();
-    client.publish(subject.clone(), vec![7; client.max_payload()].into()).await.unwrap();
+    client
+        .publish(subject.clone(), vec![7; client.max_payload()].into())
+        .await
+        .unwrap();
     let message = next(&mut inbox).await;
     assert_eq!(
         (message.payload.len(), message.causality().status()),
         (client.max_payload(), Status::Unstamped)
     );
     assert_eq!(sender.stats().stamps_left_off, 1);
-    assert!(client.publish(subject, vec![7; client.max_payload() + 1].into()).await.is_err());
+    assert!(
+        client
+            .publish(subject, vec![7; client.max_payload() + 1].into())
+            .await
+            .is_err()
+    );
 }
 
 #[tokio::test]
 async fn every_kind_of_jetstream_consumer_and_read_merges() {
     let context = jetstream::new(connect(&node("A")).await);
     let (subject, _) = stream(&context, Default::default()).await;
-    context.publish(subject.clone(), "".into()).await.unwrap().await.unwrap();
-    context.publish_with_headers(subject.clone(), HeaderMap::new(), "".into()).await.unwrap().await.unwrap();
+    context
+        .publish(subject.clone(), "".into())
+        .await
+        .unwrap()
+        .await
+        .unwrap();
+    context
+        .publish_with_headers(subject.clone(), HeaderMap::new(), "".into())
+        .await
+        .unwrap()
+        .await
+        .unwrap();
     context
         .send_publish(subject.clone(), PublishMessage::build().message_id("id"))
         .await
@@ -173,35 +291,114 @@ async fn every_kind_of_jetstream_consumer_and_read_merges() {
         .unwrap();
 
     let reader = node("B");
-    let (client, stream) =
-        (context.client().for_node(&reader), context.for_node(&reader).get_stream(&subject).await.unwrap());
+    let (client, stream) = (
+        context.client().for_node(&reader),
+        context
+            .for_node(&reader)
+            .get_stream(&subject)
+            .await
+            .unwrap(),
+    );
     async fn check<E: std::fmt::Debug>(
         mut messages: impl Stream<Item = Result<jetstream::Message, E>> + Unpin,
     ) {
         for expected in 1..=3 {
             let message = next(&mut messages).await.unwrap();
-            assert_eq!((counter(&message), message.info().unwrap().stream_sequence), (expected, expected));
+            assert_eq!(
+                (counter(&message), message.info().unwrap().stream_sequence),
+                (expected, expected)
+            );
             message.ack().await.unwrap();
         }
     }
-    let pull = async || stream.create_consumer(pull::Config::default()).await.unwrap();
+    let pull = async || {
+        stream
+            .create_consumer(pull::Config::default())
+            .await
+            .unwrap()
+    };
     check(pull().await.messages().await.unwrap()).await;
-    check(pull().await.stream().max_messages_per_batch(2).messages().await.unwrap()).await;
-    check(pull().await.fetch().max_messages(3).messages().await.unwrap()).await;
-    check(pull().await.batch().max_messages(3).messages().await.unwrap()).await;
+    check(
+        pull()
+            .await
+            .stream()
+            .max_messages_per_batch(2)
+            .messages()
+            .await
+            .unwrap(),
+    )
+    .await;
+    check(
+        pull()
+            .await
+            .fetch()
+            .max_messages(3)
+            .messages()
+            .await
+            .unwrap(),
+    )
+    .await;
+    check(
+        pull()
+            .await
+            .batch()
+            .max_messages(3)
+            .messages()
+            .await
+            .unwrap(),
+    )
+    .await;
     check(next(&mut pull().await.sequence(3).unwrap()).await.unwrap()).await;
-    check(stream.create_consumer(pull::OrderedConfig::default()).await.unwrap().messages().await.unwrap())
-        .await;
-    let push = push::Config { deliver_subject: client.new_inbox(), ..Default::default() };
-    check(stream.create_consumer(push).await.unwrap().messages().await.unwrap()).await;
-    let ordered = push::OrderedConfig { deliver_subject: client.new_inbox(), ..Default::default() };
-    check(stream.create_consumer(ordered).await.unwrap().messages().await.unwrap()).await;
+    check(
+        stream
+            .create_consumer(pull::OrderedConfig::default())
+            .await
+            .unwrap()
+            .messages()
+            .await
+            .unwrap(),
+    )
+    .await;
+    let push = push::Config {
+        deliver_subject: client.new_inbox(),
+        ..Default::default()
+    };
+    check(
+        stream
+            .create_consumer(push)
+            .await
+            .unwrap()
+            .messages()
+            .await
+            .unwrap(),
+    )
+    .await;
+    let ordered = push::OrderedConfig {
+        deliver_subject: client.new_inbox(),
+        ..Default::default()
+    };
+    check(
+        stream
+            .create_consumer(ordered)
+            .await
+            .unwrap()
+            .messages()
+            .await
+            .unwrap(),
+    )
+    .await;
 
     let inbox = client.new_inbox();
     let mut batch = client.subscribe(inbox.clone()).await.unwrap();
     pull()
         .await
-        .request_batch(pull::BatchConfig { batch: 1, ..Default::default() }, inbox.into())
+        .request_batch(
+            pull::BatchConfig {
+                batch: 1,
+                ..Default::default()
+            },
+            inbox.into(),
+        )
         .await
         .unwrap();
     assert_eq!(counter(&next(&mut batch).await), 1);
@@ -210,12 +407,31 @@ async fn every_kind_of_jetstream_consumer_and_read_merges() {
         stream.direct_get(2).await.unwrap(),
         stream.direct_get_first_for_subject(&subject).await.unwrap(),
         stream.direct_get_last_for_subject(&subject).await.unwrap(),
-        stream.direct_get_next_for_subject(&subject, Some(2)).await.unwrap(),
-        stream.direct_get_builder().sequence(3).send().await.unwrap(),
+        stream
+            .direct_get_next_for_subject(&subject, Some(2))
+            .await
+            .unwrap(),
+        stream
+            .direct_get_builder()
+            .sequence(3)
+            .send()
+            .await
+            .unwrap(),
         stream.get_raw_message(1).await.unwrap(),
-        stream.get_first_raw_message_by_subject(&subject, 2).await.unwrap(),
-        stream.get_last_raw_message_by_subject(&subject).await.unwrap(),
-        stream.raw_message_builder().last_by_subject(&subject).send().await.unwrap(),
+        stream
+            .get_first_raw_message_by_subject(&subject, 2)
+            .await
+            .unwrap(),
+        stream
+            .get_last_raw_message_by_subject(&subject)
+            .await
+            .unwrap(),
+        stream
+            .raw_message_builder()
+            .last_by_subject(&subject)
+            .send()
+            .await
+            .unwrap(),
     ];
     assert_eq!(reads.each_ref().map(counter), [2, 1, 3, 2, 3, 1, 2, 3, 3]);
     assert_eq!(reader.stats().stamped, 8 * 3 + 1 + 9);
@@ -226,11 +442,30 @@ async fn a_publish_that_the_stream_does_not_store_raises_no_alarm() {
     let context = jetstream::new(connect(&node("A")).await);
     let (subject, _) = stream(&context, Default::default()).await;
     let send = async |key, message: PublishMessage| {
-        context.key(key).send_publish(subject.clone(), message).await.unwrap().await
+        context
+            .key(key)
+            .send_publish(subject.clone(), message)
+            .await
+            .unwrap()
+            .await
     };
-    assert!(!send("stored", PublishMessage::build().message_id("id")).await.unwrap().duplicate);
-    assert!(send("repeated", PublishMessage::build().message_id("id")).await.unwrap().duplicate);
-    assert!(send("refused", PublishMessage::build().expected_last_sequence(9)).await.is_err());
+    assert!(
+        !send("stored", PublishMessage::build().message_id("id"))
+            .await
+            .unwrap()
+            .duplicate
+    );
+    assert!(
+        send("repeated", PublishMessage::build().message_id("id"))
+            .await
+            .unwrap()
+            .duplicate
+    );
+    assert!(
+        send("refused", PublishMessage::build().expected_last_sequence(9))
+            .await
+            .is_err()
+    );
     for (key, expected) in [("stored", true), ("repeated", false), ("refused", false)] {
         assert_eq!(conflicts(&context.client(), key).await, expected, "{key}");
     }
@@ -240,12 +475,33 @@ async fn a_publish_that_the_stream_does_not_store_raises_no_alarm() {
 async fn a_message_that_only_fits_its_stream_without_a_stamp_is_stored() {
     let sender = node("A");
     let context = jetstream::new(connect(&sender).await);
-    let (subject, stream) =
-        stream(&context, stream::Config { max_message_size: 1000, ..Default::default() }).await;
-    let mut messages =
-        stream.create_consumer(pull::OrderedConfig::default()).await.unwrap().messages().await.unwrap();
-    context.publish(subject.clone(), vec![1; 1000].into()).await.unwrap().await.unwrap();
-    drop(context.publish(subject.clone(), vec![2; 1000].into()).await.unwrap());
+    let (subject, stream) = stream(
+        &context,
+        stream::Config {
+            max_message_size: 1000,
+            ..Default::default()
+        },
+    )
+    .await;
+    let mut messages = stream
+        .create_consumer(pull::OrderedConfig::default())
+        .await
+        .unwrap()
+        .messages()
+        .await
+        .unwrap();
+    context
+        .publish(subject.clone(), vec![1; 1000].into())
+        .await
+        .unwrap()
+        .await
+        .unwrap();
+    drop(
+        context
+            .publish(subject.clone(), vec![2; 1000].into())
+            .await
+            .unwrap(),
+    );
     context.wait_for_acks().await;
     assert_eq!(sender.stats().stamps_left_off, 2);
     for byte in [1, 2] {
@@ -255,7 +511,14 @@ async fn a_message_that_only_fits_its_stream_without_a_stamp_is_stored() {
             (&[byte; 1000][..], Status::Unstamped)
         );
     }
-    assert!(context.publish(subject, vec![3; 1001].into()).await.unwrap().await.is_err());
+    assert!(
+        context
+            .publish(subject, vec![3; 1001].into())
+            .await
+            .unwrap()
+            .await
+            .is_err()
+    );
 }
 
 #[tokio::test]
@@ -264,11 +527,25 @@ async fn holding_causes_no_redelivery_and_unsafe_consumers_are_refused() {
     let context = jetstream::new(connect(&consumer).await);
     let (subject, stream) = stream(&context, Default::default()).await;
     let order = async |config: pull::Config| {
-        let messages = stream.create_consumer(config).await.unwrap().messages().await.unwrap();
-        Ordered::new(&consumer, "s").max_wait(Duration::from_secs(4)).source(messages)
+        let messages = stream
+            .create_consumer(config)
+            .await
+            .unwrap()
+            .messages()
+            .await
+            .unwrap();
+        Ordered::new(&consumer, "s")
+            .max_wait(Duration::from_secs(4))
+            .source(messages)
     };
     for (config, setting) in [
-        (pull::Config { ack_policy: AckPolicy::All, ..Default::default() }, "ack_policy"),
+        (
+            pull::Config {
+                ack_policy: AckPolicy::All,
+                ..Default::default()
+            },
+            "ack_policy",
+        ),
         (
             pull::Config {
                 ack_policy: AckPolicy::None,
@@ -277,17 +554,38 @@ async fn holding_causes_no_redelivery_and_unsafe_consumers_are_refused() {
             },
             "ack_policy",
         ),
-        (pull::Config { max_deliver: 1, ..Default::default() }, "max_deliver"),
+        (
+            pull::Config {
+                max_deliver: 1,
+                ..Default::default()
+            },
+            "max_deliver",
+        ),
     ] {
-        assert!(order(config).await.unwrap_err().to_string().contains(setting));
+        assert!(
+            order(config)
+                .await
+                .unwrap_err()
+                .to_string()
+                .contains(setting)
+        );
     }
 
-    let mut ordered =
-        order(pull::Config { ack_wait: Duration::from_millis(1500), ..Default::default() }).await.unwrap();
+    let mut ordered = order(pull::Config {
+        ack_wait: Duration::from_millis(1500),
+        ..Default::default()
+    })
+    .await
+    .unwrap();
     let sender = context.for_node(&node("A")).scope("s");
     tokio::time::sleep(Duration::from_millis(50)).await;
     sender.stamp();
-    sender.publish(subject, "".into()).await.unwrap().await.unwrap();
+    sender
+        .publish(subject, "".into())
+        .await
+        .unwrap()
+        .await
+        .unwrap();
     let message = next(&mut ordered).await.unwrap();
     assert!(message.causality().finding(FindingKind::Gap).is_some());
     message.double_ack().await.unwrap();
@@ -297,10 +595,19 @@ async fn holding_causes_no_redelivery_and_unsafe_consumers_are_refused() {
 #[tokio::test]
 async fn a_key_value_store_works_and_carries_no_clock() {
     let user = node("A");
-    let config = jetstream::kv::Config { bucket: unique("bucket"), ..Default::default() };
-    let store = jetstream::new(connect(&user).await).create_key_value(config).await.unwrap();
+    let config = jetstream::kv::Config {
+        bucket: unique("bucket"),
+        ..Default::default()
+    };
+    let store = jetstream::new(connect(&user).await)
+        .create_key_value(config)
+        .await
+        .unwrap();
     store.put("k", "v".into()).await.unwrap();
-    assert_eq!((store.get("k").await.unwrap().unwrap(), user.clock().len()), ("v".into(), 0));
+    assert_eq!(
+        (store.get("k").await.unwrap().unwrap(), user.clock().len()),
+        ("v".into(), 0)
+    );
 }
 
 #[tokio::test]

@@ -24,15 +24,30 @@ async fn causes_come_first_across_three_brokers() {
 /// Stamps are made in causal order, and then sent shuffled and partly twice. Beside them, each
 /// message's past is kept as a plain set.
 async fn random_execution(kinds: [Kind; 3]) {
-    let count = if std::env::var_os("ANTECEDE_LONG").is_some() { 250_000 } else { 5000 };
-    let (mut random, reader, plain) = (fastrand::Rng::with_seed(5), node("ordered"), node("unordered"));
+    let count = if std::env::var_os("ANTECEDE_LONG").is_some() {
+        250_000
+    } else {
+        5000
+    };
+    let (mut random, reader, plain) = (
+        fastrand::Rng::with_seed(5),
+        node("ordered"),
+        node("unordered"),
+    );
     let mut ordered = Ordered::new(&reader, "scope").max_wait(Duration::from_secs(50));
     let (mut routes, mut unordered) = (Vec::new(), Vec::new());
     for kind in kinds {
         let link = Link::connect(kind).await;
         let topic = link.topic().await;
-        ordered = link.reader(&reader, &topic, "ordered", 2000).await.add_to(ordered);
-        unordered.push(link.reader(&plain, &topic, "unordered", 2000).await.stream());
+        ordered = link
+            .reader(&reader, &topic, "ordered", 2000)
+            .await
+            .add_to(ordered);
+        unordered.push(
+            link.reader(&plain, &topic, "unordered", 2000)
+                .await
+                .stream(),
+        );
         routes.push((link.sender(&node("relay")).await, topic, link));
     }
     let mut unordered = futures_util::stream::select_all(unordered);
@@ -46,23 +61,39 @@ async fn random_execution(kinds: [Kind; 3]) {
             pasts.push(known[sender].clone());
             known[sender].insert(message);
             let stamp = agents[sender].stamp();
-            outbox.extend(std::iter::repeat_n((message, stamp), 1 + usize::from(random.u8(..20) == 0)));
+            outbox.extend(std::iter::repeat_n(
+                (message, stamp),
+                1 + usize::from(random.u8(..20) == 0),
+            ));
             // A causal path outside the scope.
-            agents[hearer].node().merge(&agents[sender].node().stamp()).unwrap();
+            agents[hearer]
+                .node()
+                .merge(&agents[sender].node().stamp())
+                .unwrap();
             known[hearer] = &known[hearer] | &known[sender];
         }
-        outbox.chunks_mut(40).for_each(|chunk| random.shuffle(chunk));
+        outbox
+            .chunks_mut(40)
+            .for_each(|chunk| random.shuffle(chunk));
         let sends = outbox.iter().map(|(message, stamp)| {
             let (sender, topic, _) = &routes[random.usize(..3)];
-            async move { sender.relaying(stamp).send(topic, &message.to_string()).await }
+            async move {
+                sender
+                    .relaying(stamp)
+                    .send(topic, &message.to_string())
+                    .await
+            }
         });
         futures_util::future::join_all(sends).await;
 
         for (side, inversions) in inversions.iter_mut().enumerate() {
             let mut delivered = HashSet::new();
             for _ in 0..outbox.len() {
-                let got =
-                    if side == 0 { next(&mut ordered).await.unwrap() } else { next(&mut unordered).await };
+                let got = if side == 0 {
+                    next(&mut ordered).await.unwrap()
+                } else {
+                    next(&mut unordered).await
+                };
                 let message: usize = got.text().parse().unwrap();
                 *inversions +=
                     usize::from(delivered.insert(message) && !pasts[message].is_subset(&delivered));
@@ -81,7 +112,10 @@ async fn random_execution(kinds: [Kind; 3]) {
 
 async fn killing_a_consumer_loses_nothing_that_it_held(kind: Kind) {
     let link = Link::connect(kind).await;
-    let (topic, sender) = (link.topic().await, link.sender(&node("A")).await.scope("scope"));
+    let (topic, sender) = (
+        link.topic().await,
+        link.sender(&node("A")).await.scope("scope"),
+    );
     link.reserve(&topic, "actors").await;
     sender.stamp();
     for at in 0..10 {
@@ -97,15 +131,26 @@ async fn killing_a_consumer_loses_nothing_that_it_held(kind: Kind) {
         .spawn()
         .unwrap();
     assert_eq!(
-        soon(BufReader::new(actor.stdout.take().unwrap()).lines().next_line()).await.unwrap().unwrap(),
+        soon(
+            BufReader::new(actor.stdout.take().unwrap())
+                .lines()
+                .next_line()
+        )
+        .await
+        .unwrap()
+        .unwrap(),
         "free 10"
     );
     // Time for its acknowledgement to be committed.
     tokio::time::sleep(Duration::from_secs(1)).await;
     actor.kill().await.unwrap();
 
-    let (mut inbox, mut held) =
-        (link.reader(&node("successor"), &topic, "actors", 100).await.stream(), HashSet::new());
+    let (mut inbox, mut held) = (
+        link.reader(&node("successor"), &topic, "actors", 100)
+            .await
+            .stream(),
+        HashSet::new(),
+    );
     while held.len() < 10 {
         held.extend(Some(next(&mut inbox).await.text().to_owned()).filter(|text| text != "free"));
     }
@@ -113,7 +158,10 @@ async fn killing_a_consumer_loses_nothing_that_it_held(kind: Kind) {
 
 async fn a_full_window_does_not_deadlock(kind: Kind) {
     let (link, reader) = (Link::connect(kind).await, node("reader"));
-    let (topic, sender) = (link.topic().await, link.sender(&node("A")).await.scope("scope"));
+    let (topic, sender) = (
+        link.topic().await,
+        link.sender(&node("A")).await.scope("scope"),
+    );
     let mut ordered = link
         .reader(&reader, &topic, "g", 3)
         .await

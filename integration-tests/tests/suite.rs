@@ -28,8 +28,11 @@ async fn payload_and_foreign_headers_pass_unchanged(kind: Kind) {
     let topic = link.topic().await;
     let (mut inbox, sender) = (link.observer(&topic).await.stream(), node("A"));
     // NATS headers are text by definition.
-    let value =
-        if matches!(kind, Kind::Nats | Kind::JetStream) { "café".into() } else { vec![0xff, 0, 0xfe] };
+    let value = if matches!(kind, Kind::Nats | Kind::JetStream) {
+        "café".into()
+    } else {
+        vec![0xff, 0, 0xfe]
+    };
     let payload: Vec<u8> = (0..=255).collect();
     link.sender(&sender)
         .await
@@ -38,23 +41,38 @@ async fn payload_and_foreign_headers_pass_unchanged(kind: Kind) {
         .unwrap();
 
     let got = next(&mut inbox).await;
-    assert_eq!((&got.payload, got.values("Foreign")), (&payload, vec![&value[..]]));
-    assert_eq!((got.stamp().id().node, got.stamp().id().counter, got.kinds()), (sender.id(), 1, vec![]));
+    assert_eq!(
+        (&got.payload, got.values("Foreign")),
+        (&payload, vec![&value[..]])
+    );
+    assert_eq!(
+        (got.stamp().id().node, got.stamp().id().counter, got.kinds()),
+        (sender.id(), 1, vec![])
+    );
 }
 
 async fn a_missing_or_bad_stamp_never_costs_the_message(kind: Kind) {
     let link = Link::connect(kind).await;
     let topic = link.topic().await;
-    let (mut inbox, sender) = (link.observer(&topic).await.stream(), link.sender(&node("A")).await);
+    let (mut inbox, sender) = (
+        link.observer(&topic).await.stream(),
+        link.sender(&node("A")).await,
+    );
     for (header, status) in [
         (Some(""), Status::Malformed(StampError::Empty)),
-        (Some("9.AAAA"), Status::Malformed(StampError::FutureVersion(9))),
+        (
+            Some("9.AAAA"),
+            Status::Malformed(StampError::FutureVersion(9)),
+        ),
         (None, Status::Unstamped),
     ] {
         sender
             .send_raw(
                 &topic,
-                header.map(|value| ("antecede".into(), value.into())).into_iter().collect(),
+                header
+                    .map(|value| ("antecede".into(), value.into()))
+                    .into_iter()
+                    .collect(),
                 b"kept",
             )
             .await;
@@ -68,15 +86,26 @@ async fn a_missing_or_bad_stamp_never_costs_the_message(kind: Kind) {
 async fn two_nodes_on_one_connection_conflict(kind: Kind) {
     let link = Link::connect(kind).await;
     let topic = link.topic().await;
-    let (mut inbox, first) = (link.observer(&topic).await.stream(), link.sender(&node("A")).await);
+    let (mut inbox, first) = (
+        link.observer(&topic).await.stream(),
+        link.sender(&node("A")).await,
+    );
     first.key("order-7").send(&topic, "ship").await;
-    first.for_node(&node("B")).key("order-7").send(&topic, "cancel").await;
+    first
+        .for_node(&node("B"))
+        .key("order-7")
+        .send(&topic, "cancel")
+        .await;
 
     assert_eq!(next(&mut inbox).await.kinds(), []);
     let second = next(&mut inbox).await;
     let conflict = second.causality.conflict().unwrap();
     assert_eq!(
-        (conflict.key(), conflict.message().stamp().name(), conflict.other().unwrap().stamp().name()),
+        (
+            conflict.key(),
+            conflict.message().stamp().name(),
+            conflict.other().unwrap().stamp().name()
+        ),
         (Some("order-7"), "B", "A")
     );
     assert!(conflict.other().unwrap().destination().starts_with(&topic));
@@ -84,15 +113,28 @@ async fn two_nodes_on_one_connection_conflict(kind: Kind) {
 
 async fn crossed_messages_are_seen_by_both_sides(kind: Kind) {
     let link = Link::connect(kind).await;
-    let (down, up, lead, worker) = (link.topic().await, link.topic().await, node("lead"), node("worker"));
+    let (down, up, lead, worker) = (
+        link.topic().await,
+        link.topic().await,
+        node("lead"),
+        node("worker"),
+    );
     let mut inboxes = [
         link.reader(&worker, &down, "g", 10).await.stream(),
         link.reader(&lead, &up, "g", 10).await.stream(),
     ];
-    link.sender(&lead).await.key("task").send(&down, "stop").await;
+    link.sender(&lead)
+        .await
+        .key("task")
+        .send(&down, "stop")
+        .await;
     // Time for the worker's client to prefetch it.
     tokio::time::sleep(Duration::from_millis(200)).await;
-    link.sender(&worker).await.key("task").send(&up, "done").await;
+    link.sender(&worker)
+        .await
+        .key("task")
+        .send(&up, "done")
+        .await;
     for inbox in &mut inboxes {
         assert_eq!(next(inbox).await.kinds(), [Conflict]);
     }
@@ -101,8 +143,10 @@ async fn crossed_messages_are_seen_by_both_sides(kind: Kind) {
 async fn a_result_follows_its_whole_batch(kind: Kind) {
     let link = Link::connect(kind).await;
     let (input, output, worker) = (link.topic().await, link.topic().await, node("worker"));
-    let (mut inputs, mut results) =
-        (link.reader(&worker, &input, "g", 10).await.stream(), link.observer(&output).await.stream());
+    let (mut inputs, mut results) = (
+        link.reader(&worker, &input, "g", 10).await.stream(),
+        link.observer(&output).await.stream(),
+    );
     for name in ["A", "B"] {
         link.sender(&node(name)).await.send(&input, name).await;
     }
@@ -110,53 +154,90 @@ async fn a_result_follows_its_whole_batch(kind: Kind) {
     assert_eq!(batch.each_ref().map(Got::kinds), [vec![], vec![Concurrent]]);
     link.sender(&worker).await.send(&output, "sum").await;
     let result = next(&mut results).await;
-    assert_eq!(batch.map(|input| input.stamp().relation(result.stamp())), [Relation::Before; 2]);
+    assert_eq!(
+        batch.map(|input| input.stamp().relation(result.stamp())),
+        [Relation::Before; 2]
+    );
 }
 
 async fn a_republished_message_has_one_stamp_and_does_not_grow(kind: Kind) {
     let link = Link::connect(kind).await;
     let telemetry = Telemetry::otlp_to("republisher", &url("OTLP_URL")).unwrap();
-    let (topic, relay) = (link.topic().await, Node::builder("relay").telemetry(telemetry).build().unwrap());
-    let (mut inbox, sender) =
-        (link.reader(&relay, &topic, "g", 10).await.stream(), link.sender(&relay).await);
-    let repeats: &[&[u8]] =
-        if matches!(kind, Kind::Memory | Kind::Amqp) { &[b"2"] } else { &[b"2", b"1", b"3"] };
-    let mut headers: HeaderList = repeats.iter().map(|value| ("hop".into(), value.to_vec())).collect();
+    let (topic, relay) = (
+        link.topic().await,
+        Node::builder("relay").telemetry(telemetry).build().unwrap(),
+    );
+    let (mut inbox, sender) = (
+        link.reader(&relay, &topic, "g", 10).await.stream(),
+        link.sender(&relay).await,
+    );
+    let repeats: &[&[u8]] = if matches!(kind, Kind::Memory | Kind::Amqp) {
+        &[b"2"]
+    } else {
+        &[b"2", b"1", b"3"]
+    };
+    let mut headers: HeaderList = repeats
+        .iter()
+        .map(|value| ("hop".into(), value.to_vec()))
+        .collect();
 
     let mut seen = Vec::new();
     for _ in 0..4 {
         sender.send_with(&topic, headers, b"again").await.unwrap();
         let got = next(&mut inbox).await;
         assert_eq!(
-            (got.values("antecede").len(), got.values("traceparent").len(), got.values("hop")),
+            (
+                got.values("antecede").len(),
+                got.values("traceparent").len(),
+                got.values("hop")
+            ),
             (1, 1, repeats.to_vec())
         );
         assert_eq!(got.kinds(), []);
-        seen.push((got.values("antecede")[0].len(), got.values("traceparent")[0][..35].to_vec()));
+        seen.push((
+            got.values("antecede")[0].len(),
+            got.values("traceparent")[0][..35].to_vec(),
+        ));
         headers = got.headers;
     }
-    assert!(seen[1] == seen[2] && seen[2] == seen[3] && seen[0].1 == seen[3].1, "one length, and one trace");
+    assert!(
+        seen[1] == seen[2] && seen[2] == seen[3] && seen[0].1 == seen[3].1,
+        "one length, and one trace"
+    );
 }
 
 async fn any_name_and_key_come_back_whole(kind: Kind) {
     let link = Link::connect(kind).await;
     let topic = link.topic().await;
     let mut inbox = link.observer(&topic).await.stream();
-    link.sender(&node("café\r\nX: y")).await.key(" clé\n").send(&topic, "").await;
+    link.sender(&node("café\r\nX: y"))
+        .await
+        .key(" clé\n")
+        .send(&topic, "")
+        .await;
     let got = next(&mut inbox).await;
     assert!(got.values("antecede")[0].iter().all(u8::is_ascii_graphic));
-    assert_eq!((got.stamp().name(), got.causality.key()), ("café\r\nX: y", Some(" clé\n")));
+    assert_eq!(
+        (got.stamp().name(), got.causality.key()),
+        ("café\r\nX: y", Some(" clé\n"))
+    );
 }
 
 async fn a_node_that_heard_from_thousands_keeps_to_its_budget(kind: Kind) {
     let (link, hub) = (Link::connect(kind).await, node("hub"));
     let topic = link.topic().await;
-    let (mut inbox, sender) = (link.observer(&topic).await.stream(), link.sender(&hub).await);
+    let (mut inbox, sender) = (
+        link.observer(&topic).await.stream(),
+        link.sender(&hub).await,
+    );
     (0..5000).for_each(|_| hub.merge(&node("peer").stamp()).unwrap());
     for _ in 0..2 {
         sender.send(&topic, "").await;
         let got = next(&mut inbox).await;
-        assert!((2900..=3072).contains(&got.values("antecede")[0].len()) && got.stamp().clock().len() > 170);
+        assert!(
+            (2900..=3072).contains(&got.values("antecede")[0].len())
+                && got.stamp().clock().len() > 170
+        );
     }
 }
 
@@ -164,10 +245,15 @@ async fn a_panicking_hook_stops_nothing(kind: Kind) {
     let link = Link::connect(kind).await;
     let (topic, fragile) = (
         link.topic().await,
-        Node::builder("A").on_event(|_| std::panic::resume_unwind(Box::new(()))).build().unwrap(),
+        Node::builder("A")
+            .on_event(|_| std::panic::resume_unwind(Box::new(())))
+            .build()
+            .unwrap(),
     );
-    let (mut inbox, sender) =
-        (link.reader(&fragile, &topic, "g", 10).await.stream(), link.sender(&fragile).await);
+    let (mut inbox, sender) = (
+        link.reader(&fragile, &topic, "g", 10).await.stream(),
+        link.sender(&fragile).await,
+    );
     for counter in [1, 3] {
         sender.send(&topic, "").await;
         assert_eq!(next(&mut inbox).await.stamp().id().counter, counter);
@@ -178,16 +264,26 @@ async fn a_panicking_hook_stops_nothing(kind: Kind) {
 async fn an_outbox_keeps_the_stamp_that_it_was_given(kind: Kind) {
     let (link, service) = (Link::connect(kind).await, node("service"));
     let topic = link.topic().await;
-    let (mut inbox, sender) = (link.observer(&topic).await.stream(), link.sender(&service).await);
+    let (mut inbox, sender) = (
+        link.observer(&topic).await.stream(),
+        link.sender(&service).await,
+    );
     let row = sender.key("k").stamp().to_string();
     let consumed = node("peer").stamp();
     service.merge(&consumed).unwrap();
 
     for findings in [vec![], vec![Duplicate]] {
-        sender.relaying(&row.parse().unwrap()).send(&topic, "M1").await;
+        sender
+            .relaying(&row.parse().unwrap())
+            .send(&topic, "M1")
+            .await;
         let got = next(&mut inbox).await;
         assert_eq!(
-            (got.stamp().to_string(), got.stamp().relation(&consumed), got.kinds()),
+            (
+                got.stamp().to_string(),
+                got.stamp().relation(&consumed),
+                got.kinds()
+            ),
             (row.clone(), Relation::Concurrent, findings)
         );
     }
@@ -203,16 +299,29 @@ async fn a_cause_on_another_destination_is_late(kind: Kind) {
     let sender = link.sender(&node("A")).await.key("k");
     sender.send(&first, "cause").await;
     sender.send(&second, "effect").await;
-    assert_eq!([next(&mut effects).await.kinds(), next(&mut causes).await.kinds()], [vec![], vec![Late]]);
+    assert_eq!(
+        [
+            next(&mut effects).await.kinds(),
+            next(&mut causes).await.kinds()
+        ],
+        [vec![], vec![Late]]
+    );
 }
 
 async fn tasks_that_share_a_node_send_in_counter_order(kind: Kind) {
     let link = Link::connect(kind).await;
     let topic = link.topic().await;
-    let (mut inbox, sender) = (link.observer(&topic).await.stream(), link.sender(&node("shared")).await);
+    let (mut inbox, sender) = (
+        link.observer(&topic).await.stream(),
+        link.sender(&node("shared")).await,
+    );
     let tasks = (0..8).map(|_| {
         let (sender, topic) = (sender.clone(), topic.clone());
-        tokio::spawn(async move { join_all((0..500).map(|_| sender.send(&topic, ""))).await.len() })
+        tokio::spawn(async move {
+            join_all((0..500).map(|_| sender.send(&topic, "")))
+                .await
+                .len()
+        })
     });
     let tasks: Vec<_> = tasks.collect();
     for counter in 1..=4000 {
@@ -220,19 +329,30 @@ async fn tasks_that_share_a_node_send_in_counter_order(kind: Kind) {
         assert_eq!(got.stamp().id().counter, counter);
         got.ack.await;
     }
-    assert!(join_all(tasks).await.into_iter().all(|sent| sent.unwrap() == 500));
+    assert!(
+        join_all(tasks)
+            .await
+            .into_iter()
+            .all(|sent| sent.unwrap() == 500)
+    );
 }
 
 async fn a_cancelled_receive_loses_and_merges_nothing(kind: Kind) {
     let (link, consumer) = (Link::connect(kind).await, node("consumer"));
     let topic = link.topic().await;
-    let (mut inbox, sender) =
-        (link.reader(&consumer, &topic, "g", 100).await.stream(), link.sender(&node("A")).await);
+    let (mut inbox, sender) = (
+        link.reader(&consumer, &topic, "g", 100).await.stream(),
+        link.sender(&node("A")).await,
+    );
     for count in 1..=20 {
         stays_quiet(&mut inbox, Duration::from_millis(2)).await;
         sender.send(&topic, "").await;
         tokio::time::sleep(Duration::from_millis(5)).await;
-        assert_eq!(consumer.stats().stamped, count - 1, "a prefetched message is not merged");
+        assert_eq!(
+            consumer.stats().stamped,
+            count - 1,
+            "a prefetched message is not merged"
+        );
         assert_eq!(next(&mut inbox).await.stamp().id().counter, count);
     }
 }

@@ -22,7 +22,11 @@ pub(crate) struct Entry {
 impl Entry {
     /// The entry of a node that has had no event yet.
     pub(crate) fn unborn(node: NodeId) -> Self {
-        Self { node, mark: 0, date: 0 }
+        Self {
+            node,
+            mark: 0,
+            date: 0,
+        }
     }
 
     /// The node's next event, where `born` is the date of its first.
@@ -31,14 +35,19 @@ impl Entry {
         let date = self.date.max(now);
         let seconds = date.saturating_sub(born) / date::SECOND;
         // The least class for which `seconds < 4^class`.
-        let age = (u64::BITS - seconds.leading_zeros()).div_ceil(2).min(MAX_AGE.into());
+        let age = (u64::BITS - seconds.leading_zeros())
+            .div_ceil(2)
+            .min(MAX_AGE.into());
         let mark = (self.counter() + 1) << AGE_BITS | u64::from(age);
         Self { mark, date, ..self }
     }
 
     /// Stands for all that the node did before this event.
     pub(crate) fn previous(self) -> Option<Self> {
-        (self.counter() > 1).then(|| Self { mark: self.mark - MIN_MARK, ..self })
+        (self.counter() > 1).then(|| Self {
+            mark: self.mark - MIN_MARK,
+            ..self
+        })
     }
 
     #[inline]
@@ -48,7 +57,10 @@ impl Entry {
 
     #[inline]
     pub(crate) fn id(self) -> EventId {
-        EventId { node: self.node, counter: self.counter() }
+        EventId {
+            node: self.node,
+            counter: self.counter(),
+        }
     }
 
     /// The node had lived for less than `4^age` seconds.

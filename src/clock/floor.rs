@@ -21,7 +21,11 @@ impl Range {
     /// Every event of the entry's node, up to the entry.
     #[inline]
     pub(crate) fn life_of(entry: Entry) -> Self {
-        Self { from: entry.earliest(), to: entry.date, age: entry.age() }
+        Self {
+            from: entry.earliest(),
+            to: entry.date,
+            age: entry.age(),
+        }
     }
 
     #[inline]
@@ -35,7 +39,11 @@ impl Range {
     }
 
     fn hull(self, other: Self) -> Self {
-        Self { from: self.from.min(other.from), to: self.to.max(other.to), age: self.age.max(other.age) }
+        Self {
+            from: self.from.min(other.from),
+            to: self.to.max(other.to),
+            age: self.age.max(other.age),
+        }
     }
 }
 
@@ -101,7 +109,12 @@ impl Floor {
             return;
         }
         let old = std::mem::take(self);
-        for &range in old.ranges().iter().filter(|&&range| !new.includes(range)).chain([&new]) {
+        for &range in old
+            .ranges()
+            .iter()
+            .filter(|&&range| !new.includes(range))
+            .chain([&new])
+        {
             self.ranges[self.len] = range;
             self.len += 1;
         }

@@ -25,7 +25,14 @@ impl Clock {
     /// Forgets up to `count` entries, never that of `own`. Lives that lie wholly ahead go first,
     /// as they hide nothing of the present; then the oldest.
     pub(crate) fn shed(&mut self, count: usize, own: Option<NodeId>, now: Date) -> usize {
-        let rank = |entry: Entry| (Some(entry.node) == own, entry.earliest() <= now, entry.date, entry.node);
+        let rank = |entry: Entry| {
+            (
+                Some(entry.node) == own,
+                entry.earliest() <= now,
+                entry.date,
+                entry.node,
+            )
+        };
         let mut ranks: Vec<_> = self.entries().map(rank).filter(|rank| !rank.0).collect();
         let Some(last) = count.min(ranks.len()).checked_sub(1) else {
             return 0;
@@ -59,9 +66,19 @@ impl Activity {
     }
 
     /// Forgets the entries that have neither advanced nor been dated within the horizon.
-    pub(crate) fn forget_idle(&self, clock: &mut Clock, own: NodeId, now: Date, horizon: Date) -> usize {
+    pub(crate) fn forget_idle(
+        &self,
+        clock: &mut Clock,
+        own: NodeId,
+        now: Date,
+        horizon: Date,
+    ) -> usize {
         let advanced = |entry: &Entry| {
-            entry.node == own || self.0.get(&entry.node).is_none_or(|advance| advance.at + horizon >= now)
+            entry.node == own
+                || self
+                    .0
+                    .get(&entry.node)
+                    .is_none_or(|advance| advance.at + horizon >= now)
         };
         let live: Vec<_> = clock.entries().filter(advanced).collect();
         // With no live peer to judge by, it may be the local clock that is wrong.

@@ -32,7 +32,11 @@ impl Clock {
     /// Raises the entries that both clocks hold. Returns, for each admitted id that only `other`
     /// holds, where it belongs here and where it stands there.
     #[inline]
-    fn raise_shared(&mut self, other: &Self, admit: impl Fn(&Self, Entry) -> bool) -> Vec<(usize, usize)> {
+    fn raise_shared(
+        &mut self,
+        other: &Self,
+        admit: impl Fn(&Self, Entry) -> bool,
+    ) -> Vec<(usize, usize)> {
         let mut newcomers = Vec::new();
         let (mut here, mut there) = (0, 0);
         while let Some(theirs) = other.ids.get(there) {
@@ -83,7 +87,9 @@ impl Clock {
 #[inline]
 fn common_prefix(ours: &[IdBytes], theirs: &[IdBytes]) -> usize {
     let len = ours.len().min(theirs.len());
-    if ours[len - 1] == theirs[len - 1] && ours[..len].as_flattened() == theirs[..len].as_flattened() {
+    if ours[len - 1] == theirs[len - 1]
+        && ours[..len].as_flattened() == theirs[..len].as_flattened()
+    {
         return len;
     }
     ours.iter().zip(theirs).take_while(|(a, b)| a == b).count()

@@ -71,18 +71,27 @@ impl Clock {
     ///
     /// [`Node::describe`](crate::Node::describe) does so with the names that a node has heard.
     pub fn describe<'a>(&self, name_of: impl Fn(NodeId) -> Option<&'a str>) -> String {
-        let mut named: Vec<_> = self.iter().map(|event| (name_of(event.node), event)).collect();
+        let mut named: Vec<_> = self
+            .iter()
+            .map(|event| (name_of(event.node), event))
+            .collect();
         named.sort_by_key(|&(name, _)| (name.is_none(), name));
         let shared = |at: usize| {
-            let neighbours = [at.wrapping_sub(1), at + 1].map(|at| named.get(at).map(|entry| entry.0));
+            let neighbours =
+                [at.wrapping_sub(1), at + 1].map(|at| named.get(at).map(|entry| entry.0));
             neighbours.contains(&Some(named[at].0))
         };
-        let entries = named.iter().enumerate().map(|(at, (name, event))| match name {
-            None => event.to_string(),
-            // Replicas and restarts share a name.
-            Some(name) if shared(at) => format!("{name}#{:.4}:{}", event.node.to_string(), event.counter),
-            Some(name) => format!("{name}:{}", event.counter),
-        });
+        let entries = named
+            .iter()
+            .enumerate()
+            .map(|(at, (name, event))| match name {
+                None => event.to_string(),
+                // Replicas and restarts share a name.
+                Some(name) if shared(at) => {
+                    format!("{name}#{:.4}:{}", event.node.to_string(), event.counter)
+                }
+                Some(name) => format!("{name}:{}", event.counter),
+            });
         format!("{{{}}}", entries.collect::<Vec<_>>().join(", "))
     }
 
@@ -94,7 +103,10 @@ impl Clock {
     /// `hint` is where the event's node stands in another clock.
     #[inline]
     pub(crate) fn covers_near(&self, event: Entry, hint: usize) -> Covers {
-        if self.position_near(event.node, hint).is_ok_and(|at| self.entry(at).counter() >= event.counter()) {
+        if self
+            .position_near(event.node, hint)
+            .is_ok_and(|at| self.entry(at).counter() >= event.counter())
+        {
             Covers::Yes
         } else if self.floor.holds(event) {
             Covers::Unknown
@@ -111,7 +123,11 @@ impl Clock {
     /// Peers mostly hold the same ids, so a position in one clock saves the search in another.
     #[inline]
     pub(crate) fn position_near(&self, node: NodeId, hint: usize) -> Result<usize, usize> {
-        if self.ids.get(hint).map(NodeId::from_bytes) == Some(node) { Ok(hint) } else { self.position(node) }
+        if self.ids.get(hint).map(NodeId::from_bytes) == Some(node) {
+            Ok(hint)
+        } else {
+            self.position(node)
+        }
     }
 
     #[inline]
@@ -121,7 +137,11 @@ impl Clock {
 
     #[inline]
     pub(crate) fn entry(&self, at: usize) -> Entry {
-        Entry { node: NodeId::from_bytes(&self.ids[at]), mark: self.marks[at], date: self.dates[at] }
+        Entry {
+            node: NodeId::from_bytes(&self.ids[at]),
+            mark: self.marks[at],
+            date: self.dates[at],
+        }
     }
 
     pub(crate) fn entries(&self) -> impl ExactSizeIterator<Item = Entry> + '_ {
@@ -136,7 +156,9 @@ impl Clock {
     /// Sets a node's entry, and returns its position.
     #[inline(always)]
     pub(crate) fn set_near(&mut self, entry: Entry, hint: usize) -> usize {
-        let at = self.position_near(entry.node, hint).unwrap_or_else(|at| self.insert_blank(at, entry.node));
+        let at = self
+            .position_near(entry.node, hint)
+            .unwrap_or_else(|at| self.insert_blank(at, entry.node));
         (self.marks[at], self.dates[at]) = (entry.mark, entry.date);
         at
     }

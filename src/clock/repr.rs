@@ -13,7 +13,10 @@ pub(super) struct ClockRepr {
 
 impl From<Clock> for ClockRepr {
     fn from(clock: Clock) -> Self {
-        Self { entries: clock.entries().collect(), floor: clock.floor.ranges().to_vec() }
+        Self {
+            entries: clock.entries().collect(),
+            floor: clock.floor.ranges().to_vec(),
+        }
     }
 }
 

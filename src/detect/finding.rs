@@ -24,7 +24,13 @@ pub enum FindingKind {
 
 impl FindingKind {
     /// Every kind, the most serious first.
-    pub const ALL: &[Self] = &[Self::Conflict, Self::Concurrent, Self::Late, Self::Duplicate, Self::Gap];
+    pub const ALL: &[Self] = &[
+        Self::Conflict,
+        Self::Concurrent,
+        Self::Late,
+        Self::Duplicate,
+        Self::Gap,
+    ];
 
     /// The word used in spans, metrics and logs.
     pub fn as_str(self) -> &'static str {
@@ -55,11 +61,19 @@ pub struct Finding {
 
 impl Finding {
     pub(crate) fn new(kind: FindingKind, message: &Sighting, other: Option<&Sighting>) -> Self {
-        Self { kind, message: message.clone(), other: other.cloned(), missing: Vec::new() }
+        Self {
+            kind,
+            message: message.clone(),
+            other: other.cloned(),
+            missing: Vec::new(),
+        }
     }
 
     pub(crate) fn gap(message: &Sighting, missing: Vec<EventId>) -> Self {
-        Self { missing, ..Self::new(FindingKind::Gap, message, None) }
+        Self {
+            missing,
+            ..Self::new(FindingKind::Gap, message, None)
+        }
     }
 
     /// What was found.
@@ -89,7 +103,8 @@ impl Finding {
 
     /// An id that every node and every replay gives to this finding, whichever message came first.
     pub fn id(&self) -> String {
-        let mut events = [Some(&self.message), self.other()].map(|seen| Some(seen?.stamp().id().to_string()));
+        let mut events =
+            [Some(&self.message), self.other()].map(|seen| Some(seen?.stamp().id().to_string()));
         events.sort();
         let [first, second] = events.map(Option::unwrap_or_default);
         let digest = label::digest(format!("{} {first} {second}", self.kind).as_bytes());
@@ -101,28 +116,51 @@ impl fmt::Display for Finding {
     // Names, keys and destinations are others' text, so control characters are escaped.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let describe = |seen: &Sighting| {
-            let (name, counter) = (seen.stamp().name().escape_debug(), seen.stamp().id().counter);
+            let (name, counter) = (
+                seen.stamp().name().escape_debug(),
+                seen.stamp().id().counter,
+            );
             format!("{name}:{counter} on {}", seen.destination().escape_debug())
         };
-        let (message, other) = (describe(&self.message), self.other().map(describe).unwrap_or_default());
+        let (message, other) = (
+            describe(&self.message),
+            self.other().map(describe).unwrap_or_default(),
+        );
         write!(f, "{}", self.kind)?;
         if let Some(key) = self.key() {
             write!(f, " on key {key:?}")?;
         }
         match self.kind {
             FindingKind::Conflict => {
-                match self.other().map(|other| self.message.stamp().relation(other.stamp())) {
+                match self
+                    .other()
+                    .map(|other| self.message.stamp().relation(other.stamp()))
+                {
                     Some(Relation::After) => {
-                        write!(f, ": {message} had heard of {other}, but was not based on it")
+                        write!(
+                            f,
+                            ": {message} had heard of {other}, but was not based on it"
+                        )
                     }
                     Some(Relation::Before) => {
-                        write!(f, ": {other} had heard of {message}, but was not based on it")
+                        write!(
+                            f,
+                            ": {other} had heard of {message}, but was not based on it"
+                        )
                     }
-                    _ => write!(f, ": {message} and {other} were written unaware of each other"),
+                    _ => write!(
+                        f,
+                        ": {message} and {other} were written unaware of each other"
+                    ),
                 }
             }
-            FindingKind::Concurrent => write!(f, ": {message} and {other} were sent unaware of each other"),
-            FindingKind::Late => write!(f, ": {message} came after {other}, which it happened before"),
+            FindingKind::Concurrent => {
+                write!(f, ": {message} and {other} were sent unaware of each other")
+            }
+            FindingKind::Late => write!(
+                f,
+                ": {message} came after {other}, which it happened before"
+            ),
             FindingKind::Duplicate => write!(f, ": {message} came again"),
             FindingKind::Gap => {
                 let missing: Vec<_> = self.missing.iter().map(EventId::to_string).collect();

@@ -48,7 +48,11 @@ impl Detector {
             destinations: Table::new(MAX_PLACES, MAX_PLACE_BYTES),
             lanes: Table::new(MAX_PLACES, MAX_PLACE_BYTES),
             recent: Recent::new(settings.max_remembered),
-            heads: HeadRules { window: settings.window, capacity: settings.max_heads, evicted: 0 },
+            heads: HeadRules {
+                window: settings.window,
+                capacity: settings.max_heads,
+                evicted: 0,
+            },
         }
     }
 
@@ -72,7 +76,9 @@ impl Detector {
         let duplicate = !news && self.recent.has(subscription, seen);
         self.recent.push(subscription, seen);
         if duplicate {
-            verdict.findings.push(Finding::new(FindingKind::Duplicate, seen, None));
+            verdict
+                .findings
+                .push(Finding::new(FindingKind::Duplicate, seen, None));
             return verdict;
         }
 
@@ -104,7 +110,8 @@ impl Detector {
 
     pub(crate) fn measure(&self, stats: &mut Stats) {
         stats.keys = self.keys.len() as u64;
-        stats.remembered_bytes = (self.keys.bytes() + self.destinations.bytes() + self.lanes.bytes()) as u64;
+        stats.remembered_bytes =
+            (self.keys.bytes() + self.destinations.bytes() + self.lanes.bytes()) as u64;
         stats.keys_evicted = self.keys.evicted;
         stats.destinations_evicted = self.destinations.evicted + self.lanes.evicted;
         stats.heads_evicted = self.heads.evicted;
@@ -114,7 +121,9 @@ impl Detector {
     #[inline]
     fn judge_unkeyed(&mut self, seen: &Sighting, verdict: &mut Verdict) {
         if let Some(place) = seen.receipt().place {
-            self.destinations.update(place, |slot| _ = self.heads.judge(&mut slot.heads, seen, verdict));
+            self.destinations.update(place, |slot| {
+                _ = self.heads.judge(&mut slot.heads, seen, verdict)
+            });
         }
     }
 }
@@ -145,11 +154,14 @@ impl HeadRules {
         heads.retain(|head| {
             let covers = stamp.supersedes(head.stamp());
             if covers != Covers::Yes && self.is_worth_reporting(new, head) {
-                if covers == Covers::Unknown || forgotten && head.stamp().supersedes(stamp) == Covers::Unknown
+                if covers == Covers::Unknown
+                    || forgotten && head.stamp().supersedes(stamp) == Covers::Unknown
                 {
                     verdict.unknown += 1;
                 } else if keyed {
-                    verdict.findings.push(Finding::new(FindingKind::Conflict, new, Some(head)));
+                    verdict
+                        .findings
+                        .push(Finding::new(FindingKind::Conflict, new, Some(head)));
                 } else {
                     // On a busy destination nearly all heads are rivals; the latest stands for them.
                     rival = Some(head.stamp().id());
@@ -159,7 +171,9 @@ impl HeadRules {
         });
         if let Some(rival) = rival {
             let head = heads.iter().rfind(|head| head.stamp().id() == rival);
-            verdict.findings.push(Finding::new(FindingKind::Concurrent, new, head));
+            verdict
+                .findings
+                .push(Finding::new(FindingKind::Concurrent, new, head));
         }
         self.evicted += u64::from(heads.put(new, self.capacity));
         true
@@ -170,9 +184,15 @@ impl HeadRules {
     #[cold]
     fn judge_superseded(&self, slot: &Slot, new: &Sighting, verdict: &mut Verdict) {
         let (stamp, id) = (new.stamp(), new.stamp().id());
-        let is_as_late =
-            |seen: &Sighting| seen.stamp().id().node == id.node && seen.stamp().id().counter >= id.counter;
-        if slot.delivered.iter().chain(slot.heads.iter()).any(is_as_late) {
+        let is_as_late = |seen: &Sighting| {
+            seen.stamp().id().node == id.node && seen.stamp().id().counter >= id.counter
+        };
+        if slot
+            .delivered
+            .iter()
+            .chain(slot.heads.iter())
+            .any(is_as_late)
+        {
             return;
         }
         let is_unaware = |a: &Stamp, b: &Stamp| a.supersedes(b) == Covers::No;
@@ -204,9 +224,16 @@ impl HeadRules {
 
 fn find_late(delivered: &Frontier, new: &Sighting, verdict: &mut Verdict) {
     let mut unknown = false;
-    for earlier in delivered.iter().filter(|earlier| !Position::of(new).rewinds(Position::of(earlier))) {
+    for earlier in delivered
+        .iter()
+        .filter(|earlier| !Position::of(new).rewinds(Position::of(earlier)))
+    {
         match earlier.stamp().follows(new.stamp()) {
-            Covers::Yes => return verdict.findings.push(Finding::new(FindingKind::Late, new, Some(earlier))),
+            Covers::Yes => {
+                return verdict
+                    .findings
+                    .push(Finding::new(FindingKind::Late, new, Some(earlier)));
+            }
             Covers::Unknown => unknown |= new.stamp().follows(earlier.stamp()) != Covers::Yes,
             Covers::No => {}
         }

@@ -36,7 +36,10 @@ impl Position {
     #[inline]
     pub(super) fn of(seen: &Sighting) -> Self {
         let receipt = seen.receipt();
-        Self { lane: receipt.lane as u64 ^ (receipt.lane >> 64) as u64, offset: receipt.offset }
+        Self {
+            lane: receipt.lane as u64 ^ (receipt.lane >> 64) as u64,
+            offset: receipt.offset,
+        }
     }
 
     /// Whether a seek or a new assignment has taken the consumer back to or behind `earlier`.
@@ -47,7 +50,13 @@ impl Position {
 
 impl Recent {
     pub(super) fn new(capacity: usize) -> Self {
-        Self { log: VecDeque::new(), evicted: 0, capacity, index: HashMap::default(), indexed: 0 }
+        Self {
+            log: VecDeque::new(),
+            evicted: 0,
+            capacity,
+            index: HashMap::default(),
+            indexed: 0,
+        }
     }
 
     #[inline]
@@ -61,17 +70,24 @@ impl Recent {
             }
             self.evicted += 1;
         }
-        self.log.push_back(Delivery { subscription, event: seen.stamp().id(), position: Position::of(seen) });
+        self.log.push_back(Delivery {
+            subscription,
+            event: seen.stamp().id(),
+            position: Position::of(seen),
+        });
     }
 
     pub(super) fn has(&mut self, subscription: u64, seen: &Sighting) -> bool {
         let end = self.evicted + self.log.len() as u64;
         for at in self.indexed.max(self.evicted)..end {
             let delivery = self.log[(at - self.evicted) as usize];
-            self.index.insert((delivery.subscription, delivery.event), at);
+            self.index
+                .insert((delivery.subscription, delivery.event), at);
         }
         self.indexed = end;
         let earlier = self.index.get(&(subscription, seen.stamp().id()));
-        earlier.is_some_and(|at| !Position::of(seen).rewinds(self.log[(at - self.evicted) as usize].position))
+        earlier.is_some_and(|at| {
+            !Position::of(seen).rewinds(self.log[(at - self.evicted) as usize].position)
+        })
     }
 }

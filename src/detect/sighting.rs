@@ -28,13 +28,18 @@ impl Receipt {
     #[inline]
     pub(crate) fn reset(&mut self, route: &Route<'_>, trace: Option<TraceParent>) {
         self.destination.clear();
-        self.destination.push_str(&label::bounded(route.destination, MAX_DESTINATION));
+        self.destination
+            .push_str(&label::bounded(route.destination, MAX_DESTINATION));
         let destination = label::digest(route.destination.as_bytes());
-        let record_key = route.record_key.map_or(0, |key| label::digest(key).rotate_left(1));
+        let record_key = route
+            .record_key
+            .map_or(0, |key| label::digest(key).rotate_left(1));
         self.place = (!route.temporary).then_some(destination ^ record_key);
         self.key.clear();
         self.trace = trace;
-        self.lane = route.position.map_or(0, |(partition, _)| destination ^ (partition as u128) << 64);
+        self.lane = route
+            .position
+            .map_or(0, |(partition, _)| destination ^ (partition as u128) << 64);
         self.offset = route.position.map(|(_, offset)| offset);
     }
 }
@@ -58,7 +63,9 @@ impl Sighting {
     /// Its key, as named by its publisher or else by the consumer's function.
     #[inline]
     pub fn key(&self) -> Option<&str> {
-        self.0.key().or(self.receipt().key.get().map(String::as_str))
+        self.0
+            .key()
+            .or(self.receipt().key.get().map(String::as_str))
     }
 
     /// The span that published it.
@@ -79,7 +86,10 @@ impl Sighting {
 
 impl fmt::Debug for Sighting {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Sighting").field("stamp", &self.0).field("destination", &self.destination()).finish()
+        f.debug_struct("Sighting")
+            .field("stamp", &self.0)
+            .field("destination", &self.destination())
+            .finish()
     }
 }
 
@@ -103,7 +113,14 @@ impl From<Sighting> for Repr {
 }
 
 impl From<Repr> for Sighting {
-    fn from(Repr { mut stamp, destination, key, traceparent }: Repr) -> Self {
+    fn from(
+        Repr {
+            mut stamp,
+            destination,
+            key,
+            traceparent,
+        }: Repr,
+    ) -> Self {
         let receipt = &mut stamp.0.receipt;
         receipt.reset(&Route::new(&destination), traceparent);
         if let Some(key) = key {

@@ -46,7 +46,11 @@ impl Frontier {
         if replaced.is_some_and(|at| self.items[at].id.counter > id.counter) {
             return false;
         }
-        let item = Item { seen: new.clone(), id, weight: new.weight() };
+        let item = Item {
+            seen: new.clone(),
+            id,
+            weight: new.weight(),
+        };
         self.bytes += item.weight;
         let full = replaced.is_none() && self.items.len() >= capacity;
         if let Some(at) = replaced.or(full.then_some(0)) {
@@ -80,8 +84,8 @@ impl Slot {
         const MAP_OVERHEAD: usize = 96;
         // Mostly the latest head is also the latest delivery, and is then in memory once.
         let latest = self.heads.items.last().zip(self.delivered.items.last());
-        let shared =
-            latest.filter(|(head, delivery)| std::ptr::eq(head.seen.receipt(), delivery.seen.receipt()));
+        let shared = latest
+            .filter(|(head, delivery)| std::ptr::eq(head.seen.receipt(), delivery.seen.receipt()));
         size_of::<Self>() + MAP_OVERHEAD + self.heads.weight() + self.delivered.weight()
             - shared.map_or(0, |(head, _)| head.weight)
     }
@@ -99,7 +103,13 @@ pub(super) struct Table {
 
 impl Table {
     pub(super) fn new(max_slots: usize, max_bytes: usize) -> Self {
-        Self { slots: LinkedHashMap::new(), bytes: 0, max_slots, max_bytes, evicted: 0 }
+        Self {
+            slots: LinkedHashMap::new(),
+            bytes: 0,
+            max_slots,
+            max_bytes,
+            evicted: 0,
+        }
     }
 
     pub(super) fn len(&self) -> usize {
@@ -122,7 +132,9 @@ impl Table {
         change(slot);
         self.bytes += slot.weight();
         while self.slots.len() > self.max_slots || self.bytes > self.max_bytes {
-            let Some((_, oldest)) = self.slots.pop_front() else { break };
+            let Some((_, oldest)) = self.slots.pop_front() else {
+                break;
+            };
             self.bytes -= oldest.weight();
             self.evicted += 1;
         }

@@ -50,7 +50,9 @@ impl Causality {
     /// Whether the message carried a good stamp.
     #[inline]
     pub fn status(&self) -> Status {
-        self.seen.as_ref().map_or_else(|&status| status, |_| Status::Stamped)
+        self.seen
+            .as_ref()
+            .map_or_else(|&status| status, |_| Status::Stamped)
     }
 
     /// The message's stamp.
@@ -72,7 +74,9 @@ impl Causality {
 
     /// The first finding of a kind.
     pub fn finding(&self, kind: FindingKind) -> Option<&Finding> {
-        self.findings().iter().find(|finding| finding.kind() == kind)
+        self.findings()
+            .iter()
+            .find(|finding| finding.kind() == kind)
     }
 
     /// A message on the same key that this one raced, if there is one.

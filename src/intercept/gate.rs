@@ -17,7 +17,10 @@ impl Gate {
     pub fn new(node: &Node, queue: usize) -> Self {
         let mut gates = node.0.gates.0.lock();
         gates.retain(|(_, gate)| gate.strong_count() > 0);
-        let shared = gates.iter().filter(|(id, _)| *id == queue).find_map(|(_, gate)| gate.upgrade());
+        let shared = gates
+            .iter()
+            .filter(|(id, _)| *id == queue)
+            .find_map(|(_, gate)| gate.upgrade());
         Self(shared.unwrap_or_else(|| {
             let gate = Arc::default();
             gates.push((queue, Arc::downgrade(&gate)));

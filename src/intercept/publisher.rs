@@ -39,7 +39,12 @@ impl Publisher {
     /// `system` is the kind of broker, as OpenTelemetry's `messaging.system` names it.
     pub fn new(node: &Node, system: &'static str) -> Self {
         let traffic = node.lock().stats.traffic_index(system);
-        Self { node: node.clone(), system, traffic, intent: Intent::default() }
+        Self {
+            node: node.clone(),
+            system,
+            traffic,
+            intent: Intent::default(),
+        }
     }
 
     /// The node that publishes.
@@ -67,7 +72,11 @@ impl Publisher {
     /// trace context is left off, and then the stamp.
     #[inline]
     pub fn prepare(&self, headers: &mut impl HeadersMut, route: Route<'_>) -> Publication {
-        let mut span = self.node.0.tracing.publish(self.intent.parent.as_ref(), headers);
+        let mut span = self
+            .node
+            .0
+            .tracing
+            .publish(self.intent.parent.as_ref(), headers);
         let trace = span.trace_parent();
         let mut contents = match &self.intent.relayed {
             Some(stamp) => stamp.0.clone(),
@@ -79,8 +88,13 @@ impl Publisher {
         span.inject(headers);
         headers.set(HEADER, stamp.to_header());
 
-        let mut publication =
-            Publication::new(self.node.clone(), stamp, is_judged, self.intent.relayed.is_some(), span);
+        let mut publication = Publication::new(
+            self.node.clone(),
+            stamp,
+            is_judged,
+            self.intent.relayed.is_some(),
+            span,
+        );
         if !headers.fits() {
             headers.remove(TRACEPARENT);
             headers.remove(TRACESTATE);
@@ -109,7 +123,10 @@ impl Publisher {
             if intent.basis.is_some() || !intent.causes.is_empty() {
                 let clock = draft.basis.fill();
                 clock.copy_from(&intent.basis.as_deref().unwrap_or(&Basis::default()).0);
-                intent.causes.iter().for_each(|cause| Basis::extend_clock(clock, cause));
+                intent
+                    .causes
+                    .iter()
+                    .for_each(|cause| Basis::extend_clock(clock, cause));
             }
         }
         contents
@@ -136,12 +153,17 @@ impl Publisher {
         }
         state.stats.traffic[self.traffic].sent += u64::from(destination.is_some());
         // Messages without a key can only race with deliveries.
-        let is_judged = draft.key.get().is_some() || state.subscriptions > 0 && draft.receipt.place.is_some();
+        let is_judged =
+            draft.key.get().is_some() || state.subscriptions > 0 && draft.receipt.place.is_some();
         node.unlock(state);
 
         let stamp = Stamp(contents);
         if is_new && node.is_watched() {
-            node.report_event(&Event { destination, trace, ..Event::new(EventKind::Publish, &stamp) });
+            node.report_event(&Event {
+                destination,
+                trace,
+                ..Event::new(EventKind::Publish, &stamp)
+            });
         }
         (stamp, is_judged)
     }

@@ -13,7 +13,13 @@ impl<'a> Route<'a> {
     /// A subject, topic or the like, as publisher and consumer both name it.
     #[inline]
     pub fn new(destination: &'a str) -> Self {
-        Self { destination, temporary: false, record_key: None, position: None, body_size: 0 }
+        Self {
+            destination,
+            temporary: false,
+            record_key: None,
+            position: None,
+            body_size: 0,
+        }
     }
 
     /// Marks a reply address. It is left out of span names, and no order is expected on it.
@@ -31,7 +37,10 @@ impl<'a> Route<'a> {
     /// Narrows `late` to one partition. An offset that goes back is a replay, not a duplicate.
     #[inline]
     pub fn position(self, partition: i32, offset: i64) -> Self {
-        Self { position: Some((partition, offset)), ..self }
+        Self {
+            position: Some((partition, offset)),
+            ..self
+        }
     }
 
     /// The payload's length, for spans and for the bound on held bytes.

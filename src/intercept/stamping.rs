@@ -66,7 +66,9 @@ pub trait Stamping: Sized {
     /// delivery. It is no event of this node.
     #[must_use]
     fn relaying(&self, stamp: &Stamp) -> Self {
-        derive(self, |publisher| publisher.intent.relayed = Some(stamp.clone()))
+        derive(self, |publisher| {
+            publisher.intent.relayed = Some(stamp.clone())
+        })
     }
 
     /// The same connection for another node. Key, basis and scope do not carry over.

@@ -82,7 +82,10 @@ impl Subscription {
     ) -> Arrival {
         let mut pooled = Pooled::take();
         let contents = &mut *pooled;
-        let status = match headers.get(HEADER).map(|header| wire::decode(header, contents)) {
+        let status = match headers
+            .get(HEADER)
+            .map(|header| wire::decode(header, contents))
+        {
             None => Status::Unstamped,
             Some(Ok(())) => Status::Stamped,
             Some(Err(cause)) => Status::Malformed(cause),
@@ -94,7 +97,9 @@ impl Subscription {
             && contents.key.get().is_none()
             && let Some(key) = self.node.shielded(key).flatten()
         {
-            label::bounded(&key, MAX_KEY).as_ref().clone_into(contents.receipt.key.fill());
+            label::bounded(&key, MAX_KEY)
+                .as_ref()
+                .clone_into(contents.receipt.key.fill());
         }
         Arrival {
             incoming: self.node.0.tracing.incoming(trace, headers),
@@ -125,7 +130,10 @@ impl Subscription {
             let news = state.is_news(stamp);
             verdict = state.detector.delivered(&arrival.seen, self.id, news);
             if !arrival.missing.is_empty() {
-                verdict.findings.push(Finding::gap(&arrival.seen, std::mem::take(&mut arrival.missing)));
+                verdict.findings.push(Finding::gap(
+                    &arrival.seen,
+                    std::mem::take(&mut arrival.missing),
+                ));
             }
             state.count(&verdict);
         }
@@ -150,11 +158,22 @@ impl Subscription {
                 ..Event::new(EventKind::Deliver, own)
             });
         }
-        let span = node.0.tracing.process(node, self.system, event, &mut arrival);
+        let span = node
+            .0
+            .tracing
+            .process(node, self.system, event, &mut arrival);
         for finding in &verdict.findings {
             node.report_finding(finding, span.trace_parent());
         }
-        let seen = if arrival.status == Status::Stamped { Ok(arrival.seen) } else { Err(arrival.status) };
-        Causality { seen, verdict, span }
+        let seen = if arrival.status == Status::Stamped {
+            Ok(arrival.seen)
+        } else {
+            Err(arrival.status)
+        };
+        Causality {
+            seen,
+            verdict,
+            span,
+        }
     }
 }

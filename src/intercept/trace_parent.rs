@@ -38,9 +38,12 @@ impl TraceParent {
         let trace = const_hex::decode_to_array(&value[3..35]).ok()?;
         let span = const_hex::decode_to_array(&value[36..52]).ok()?;
         // Later versions may add fields, and 255 is reserved.
-        let ends_well = version != 255 && rest.first().is_none_or(|&next| next == b'-' && version > 0);
-        let is_valid =
-            ends_well && [value[2], value[35], value[52]] == *b"---" && trace != [0; 16] && span != [0; 8];
+        let ends_well =
+            version != 255 && rest.first().is_none_or(|&next| next == b'-' && version > 0);
+        let is_valid = ends_well
+            && [value[2], value[35], value[52]] == *b"---"
+            && trace != [0; 16]
+            && span != [0; 8];
         is_valid.then_some(Self { trace, span, flags })
     }
 

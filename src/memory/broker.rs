@@ -23,7 +23,11 @@ impl Broker {
 
     /// A broker on a faulty network.
     pub fn with_faults(faults: Faults) -> Self {
-        Self(Arc::new(Mutex::new(Exchange { faults, queues: Slab::new(), copies: 0 })))
+        Self(Arc::new(Mutex::new(Exchange {
+            faults,
+            queues: Slab::new(),
+            copies: 0,
+        })))
     }
 
     /// Changes the network for the messages published from now on.
@@ -38,8 +42,11 @@ impl Broker {
 
     /// Publishes as a client that is not wrapped: with exactly these headers.
     pub fn publish_raw(&self, destination: &str, headers: HeaderMap, payload: impl Into<Vec<u8>>) {
-        let packet =
-            Arc::new(Packet { destination: destination.to_owned(), headers, payload: payload.into() });
+        let packet = Arc::new(Packet {
+            destination: destination.to_owned(),
+            headers,
+            payload: payload.into(),
+        });
         self.0.lock().route(&packet);
     }
 }
@@ -80,15 +87,23 @@ impl Queue {
     fn matches(&self, destination: &str) -> bool {
         self.pattern
             .strip_suffix('*')
-            .map_or(self.pattern == destination, |prefix| destination.starts_with(prefix))
+            .map_or(self.pattern == destination, |prefix| {
+                destination.starts_with(prefix)
+            })
     }
 }
 
 impl Exchange {
     fn route(&mut self, packet: &Arc<Packet>) {
-        let matching = || self.queues.iter().filter(|(_, queue)| queue.matches(&packet.destination));
+        let matching = || {
+            self.queues
+                .iter()
+                .filter(|(_, queue)| queue.matches(&packet.destination))
+        };
         let next_in = |group| {
-            matching().filter(|(_, queue)| &queue.group == group).min_by_key(|(_, queue)| queue.last_copy)
+            matching()
+                .filter(|(_, queue)| &queue.group == group)
+                .min_by_key(|(_, queue)| queue.last_copy)
         };
         let targets: Vec<_> = matching()
             .filter(|(at, queue)| {

@@ -22,7 +22,10 @@ pub struct Client {
 
 impl Client {
     pub(super) fn new(broker: &Broker, node: &Node) -> Self {
-        Self { broker: broker.clone(), publisher: Publisher::new(node, SYSTEM) }
+        Self {
+            broker: broker.clone(),
+            publisher: Publisher::new(node, SYSTEM),
+        }
     }
 
     /// Publishes a stamped message.
@@ -31,7 +34,12 @@ impl Client {
     }
 
     /// Publishes a stamped message with headers of the application's own.
-    pub fn publish_with_headers(&self, destination: &str, headers: HeaderMap, payload: impl Into<Vec<u8>>) {
+    pub fn publish_with_headers(
+        &self,
+        destination: &str,
+        headers: HeaderMap,
+        payload: impl Into<Vec<u8>>,
+    ) {
         let payload = payload.into();
         self.publisher.send(
             headers,
@@ -72,7 +80,10 @@ impl Stamping for Client {
     }
 
     fn with_publisher(&self, publisher: Publisher) -> Self {
-        Self { broker: self.broker.clone(), publisher }
+        Self {
+            broker: self.broker.clone(),
+            publisher,
+        }
     }
 }
 
@@ -115,7 +126,10 @@ pub struct Subscriber {
 impl Subscriber {
     /// Names the key, from destination and payload, of messages whose publisher named none.
     #[must_use]
-    pub fn key_by(mut self, key_of: impl Fn(&str, &[u8]) -> Option<String> + Send + Sync + 'static) -> Self {
+    pub fn key_by(
+        mut self,
+        key_of: impl Fn(&str, &[u8]) -> Option<String> + Send + Sync + 'static,
+    ) -> Self {
         self.key_of = Box::new(key_of);
         self
     }
@@ -123,9 +137,9 @@ impl Subscriber {
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<(Arc<Packet>, Arrival)> {
         let packet = ready!(self.poll_packet(cx));
         let route = Route::new(&packet.destination).body_size(packet.payload.len());
-        let arrival = self
-            .subscription
-            .read(&packet.headers, route, || (self.key_of)(&packet.destination, &packet.payload));
+        let arrival = self.subscription.read(&packet.headers, route, || {
+            (self.key_of)(&packet.destination, &packet.payload)
+        });
         Poll::Ready((packet, arrival))
     }
 
@@ -137,7 +151,9 @@ impl Subscriber {
             if due <= Instant::now() {
                 return Poll::Ready(first.remove());
             }
-            let timer = self.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(due)));
+            let timer = self
+                .timer
+                .get_or_insert_with(|| Box::pin(tokio::time::sleep_until(due)));
             timer.as_mut().reset(due);
             if timer.as_mut().poll(cx).is_ready() {
                 return Poll::Ready(first.remove());
@@ -148,8 +164,17 @@ impl Subscriber {
     }
 
     fn deliver(&self, packet: Arc<Packet>, arrival: Arrival) -> Message {
-        let Packet { destination, headers, payload } = Arc::unwrap_or_clone(packet);
-        Message { destination, headers, payload, causality: self.subscription.hand_over(arrival) }
+        let Packet {
+            destination,
+            headers,
+            payload,
+        } = Arc::unwrap_or_clone(packet);
+        Message {
+            destination,
+            headers,
+            payload,
+            causality: self.subscription.hand_over(arrival),
+        }
     }
 }
 
@@ -157,7 +182,8 @@ impl Stream for Subscriber {
     type Item = Message;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Message>> {
-        self.poll_read(cx).map(|(packet, arrival)| Some(self.deliver(packet, arrival)))
+        self.poll_read(cx)
+            .map(|(packet, arrival)| Some(self.deliver(packet, arrival)))
     }
 }
 
@@ -166,7 +192,8 @@ impl Source for Subscriber {
     type Item = Message;
 
     fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Self::Raw, Message>>> {
-        self.poll_read(cx).map(|(packet, arrival)| Some(Taken::Message(packet, arrival)))
+        self.poll_read(cx)
+            .map(|(packet, arrival)| Some(Taken::Message(packet, arrival)))
     }
 
     fn hand_over(&mut self, packet: Self::Raw, arrival: Arrival) -> Message {
@@ -182,6 +209,8 @@ impl Drop for Subscriber {
 
 impl fmt::Debug for Subscriber {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Subscriber").field("subscription", &self.subscription).finish_non_exhaustive()
+        f.debug_struct("Subscriber")
+            .field("subscription", &self.subscription)
+            .finish_non_exhaustive()
     }
 }

@@ -45,7 +45,13 @@ impl NodeBuilder {
             max_heads: 16,
             max_remembered: 10_000,
         };
-        Self { name, settings, hooks: Hooks::default(), tracing: Tracing::default(), time: None }
+        Self {
+            name,
+            settings,
+            hooks: Hooks::default(),
+            tracing: Tracing::default(),
+            time: None,
+        }
     }
 
     /// Exports spans and metrics. Many nodes can share one [`Telemetry`](crate::Telemetry).
@@ -133,10 +139,20 @@ impl NodeBuilder {
     /// # Errors
     /// If the name or a setting is out of range, or the system has no randomness to give.
     pub fn build(self) -> Result<Node, ConfigError> {
-        let Settings { budget, horizon, window, max_keys, max_key_bytes, max_heads, max_remembered } =
-            self.settings;
+        let Settings {
+            budget,
+            horizon,
+            window,
+            max_keys,
+            max_key_bytes,
+            max_heads,
+            max_remembered,
+        } = self.settings;
         let problem = if !(1..=MAX_NAME).contains(&self.name.len()) {
-            format!("a node's name must be 1 to {MAX_NAME} bytes long, not {}", self.name.len())
+            format!(
+                "a node's name must be 1 to {MAX_NAME} bytes long, not {}",
+                self.name.len()
+            )
         } else if !(MIN_BUDGET..=MAX_HEADER).contains(&budget) {
             format!("`header_budget` must be {MIN_BUDGET} to {MAX_HEADER} bytes, not {budget}")
         } else if horizon < window {

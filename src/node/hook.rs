@@ -113,7 +113,11 @@ impl fmt::Display for Notice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::ClockSkew { sender, id, ahead } => {
-                write!(f, "{sender:?} ({id}) sent a date {} s ahead of this host's clock", ahead.as_secs())
+                write!(
+                    f,
+                    "{sender:?} ({id}) sent a date {} s ahead of this host's clock",
+                    ahead.as_secs()
+                )
             }
             Self::FloorInWindow { age } => write!(
                 f,
@@ -126,7 +130,9 @@ impl fmt::Display for Notice {
                     "this consumer gets only part of scope {scope:?}, so it has stopped waiting for causes"
                 )
             }
-            Self::Unsent { stamp } => write!(f, "the stamp of publish {} reached no consumer", stamp.id()),
+            Self::Unsent { stamp } => {
+                write!(f, "the stamp of publish {} reached no consumer", stamp.id())
+            }
         }
     }
 }

@@ -123,7 +123,13 @@ impl Node {
     /// Prints a clock as `{A:2, B:1}`, by name for the nodes that this one has heard from.
     pub fn describe(&self, clock: &Clock) -> String {
         let state = self.lock();
-        clock.describe(|node| if node == self.id() { Some(self.name()) } else { state.name_of(node) })
+        clock.describe(|node| {
+            if node == self.id() {
+                Some(self.name())
+            } else {
+                state.name_of(node)
+            }
+        })
     }
 
     /// The node's counters and sizes.
@@ -132,10 +138,25 @@ impl Node {
     }
 
     fn new(id: NodeId, builder: NodeBuilder) -> Self {
-        let NodeBuilder { name, settings, hooks, tracing, time } = builder;
+        let NodeBuilder {
+            name,
+            settings,
+            hooks,
+            tracing,
+            time,
+        } = builder;
         let state = Mutex::new(State::new(id, settings));
         let (turn, gates) = Default::default();
-        let node = Self(Arc::new(Shared { id, name: name.into(), state, turn, hooks, time, gates, tracing }));
+        let node = Self(Arc::new(Shared {
+            id,
+            name: name.into(),
+            state,
+            turn,
+            hooks,
+            time,
+            gates,
+            tracing,
+        }));
         node.0.tracing.register(&node);
         node
     }
@@ -150,7 +171,10 @@ impl Node {
         self.unlock(state);
         let stamp = Stamp(contents);
         if self.is_watched() {
-            self.report_event(&Event { label, ..Event::new(kind, &stamp) });
+            self.report_event(&Event {
+                label,
+                ..Event::new(kind, &stamp)
+            });
         }
         stamp
     }
@@ -249,7 +273,9 @@ impl Node {
 impl Shared {
     #[inline]
     fn now(&self) -> Date {
-        self.time.as_ref().map_or_else(date::now, |now| date::of(now()))
+        self.time
+            .as_ref()
+            .map_or_else(date::now, |now| date::of(now()))
     }
 
     pub(crate) fn stats(&self) -> Stats {
@@ -266,6 +292,9 @@ impl Drop for Shared {
 
 impl fmt::Debug for Node {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Node").field("name", &self.name()).field("id", &self.id()).finish()
+        f.debug_struct("Node")
+            .field("name", &self.name())
+            .field("id", &self.id())
+            .finish()
     }
 }

@@ -104,8 +104,15 @@ impl State {
                 .map(|at| clock.entry(at))
                 .is_some_and(|claim| claim.mark > self.own.mark || claim.date > self.own.date)
         };
-        let mut others = stamp.basis().into_iter().chain(stamp.0.scopes.iter().map(|scope| &scope.latest));
-        if ahead(stamp.clock()) || others.any(ahead) { Err(StampError::AheadOfReceiver) } else { Ok(()) }
+        let mut others = stamp
+            .basis()
+            .into_iter()
+            .chain(stamp.0.scopes.iter().map(|scope| &scope.latest));
+        if ahead(stamp.clock()) || others.any(ahead) {
+            Err(StampError::AheadOfReceiver)
+        } else {
+            Ok(())
+        }
     }
 
     /// Whether the node has certainly not heard of this event, directly or not.
@@ -121,16 +128,25 @@ impl State {
         stamp.event = self.own;
         loop {
             stamp.clock.copy_from(&self.clock);
-            stamp.event_at = self.clock.position_near(self.own.node, self.own_at).unwrap_or_default();
+            stamp.event_at = self
+                .clock
+                .position_near(self.own.node, self.own_at)
+                .unwrap_or_default();
             if let Some(name) = scope {
                 self.scopes.open(name);
                 self.limit_scopes(scope);
-                stamp.scope = self.scopes.iter().position(|scope| scope.name == name).map(|at| at as u8);
+                stamp.scope = self
+                    .scopes
+                    .iter()
+                    .position(|scope| scope.name == name)
+                    .map(|at| at as u8);
             }
             stamp.scopes.copy_from(&self.scopes);
             wire::encode(stamp);
             let len = wire::header_len(&stamp.envelope);
-            if len <= self.settings.budget || !self.shrink(stamp, len - self.settings.budget, scope, now) {
+            if len <= self.settings.budget
+                || !self.shrink(stamp, len - self.settings.budget, scope, now)
+            {
                 self.stats.header_bytes = len as u64;
                 break;
             }
@@ -147,7 +163,8 @@ impl State {
     pub(crate) fn retract(&mut self, stamp: &Stamp) {
         let (counter, previous) = self.issued;
         let is_latest = stamp.id().node == self.own.node && stamp.id().counter == counter;
-        if is_latest && let Some(scope) = stamp.scope().and_then(|name| self.scopes.named_mut(name)) {
+        if is_latest && let Some(scope) = stamp.scope().and_then(|name| self.scopes.named_mut(name))
+        {
             scope.latest.retain(|entry| entry.node != self.own.node);
             if let Some(previous) = previous {
                 scope.latest.set(previous);
@@ -177,14 +194,18 @@ impl State {
         self.meet(stamp, now);
         self.clock.merge(stamp.clock(), sender.node, now);
         if !stamp.0.scopes.is_empty() {
-            self.scopes.join(&stamp.0.scopes, &self.clock, self.settings.horizon);
+            self.scopes
+                .join(&stamp.0.scopes, &self.clock, self.settings.horizon);
             if let Some(name) = stamp.scope() {
                 self.scopes.open(name).latest.raise(sender);
             }
             self.limit_scopes(None);
         }
         // A node that never publishes is held to the budget here.
-        let excess = self.clock.len().saturating_sub(self.settings.budget / LEAST_ENTRY_BYTES);
+        let excess = self
+            .clock
+            .len()
+            .saturating_sub(self.settings.budget / LEAST_ENTRY_BYTES);
         if excess > 0 {
             self.shed(excess, now);
         }
@@ -194,18 +215,26 @@ impl State {
     #[inline]
     fn meet(&mut self, stamp: &Stamp, now: Date) {
         let sender = stamp.event();
-        let peer = self
-            .peers
-            .entry(sender.node)
-            .or_insert_with(|| Peer { name: stamp.name().into(), skew_noticed: false });
+        let peer = self.peers.entry(sender.node).or_insert_with(|| Peer {
+            name: stamp.name().into(),
+            skew_noticed: false,
+        });
         // A floor is relayed by everyone, so only the sender who first brings it is named.
         let far = now + self.settings.window;
-        let floor = stamp.clock().floor.latest().filter(|_| self.clock.floor.latest() <= Some(far));
+        let floor = stamp
+            .clock()
+            .floor
+            .latest()
+            .filter(|_| self.clock.floor.latest() <= Some(far));
         let latest = sender.date.max(floor.unwrap_or_default());
         if latest > far && !peer.skew_noticed {
             peer.skew_noticed = true;
             self.stats.skewed_senders += 1;
-            let (sender, id, ahead) = (stamp.name().to_owned(), sender.node, date::duration(latest - now));
+            let (sender, id, ahead) = (
+                stamp.name().to_owned(),
+                sender.node,
+                date::duration(latest - now),
+            );
             self.notices.push(Notice::ClockSkew { sender, id, ahead });
         }
     }
@@ -219,10 +248,20 @@ impl State {
 
     /// Gives up part of the larger of clock and basis, or else a scope. False if nothing is left.
     #[cold]
-    fn shrink(&mut self, stamp: &mut Contents, excess: usize, scope: Option<&str>, now: Date) -> bool {
+    fn shrink(
+        &mut self,
+        stamp: &mut Contents,
+        excess: usize,
+        scope: Option<&str>,
+        now: Date,
+    ) -> bool {
         // An entry also stands in each scope that its node has published in.
         let count = excess.div_ceil(USUAL_ENTRY_BYTES * (1 + self.scopes.len()));
-        if let Some(basis) = stamp.basis.get_mut().filter(|basis| basis.len() >= self.clock.len()) {
+        if let Some(basis) = stamp
+            .basis
+            .get_mut()
+            .filter(|basis| basis.len() >= self.clock.len())
+        {
             self.stats.forgotten_by_budget += basis.shed(count, None, now) as u64;
         } else if self.clock.len() > 1 {
             self.shed(count, now);
@@ -243,22 +282,31 @@ impl State {
     fn sweep(&mut self, now: Date) {
         self.swept = now;
         self.activity.sample(&self.clock, now);
-        let forgotten = self.activity.forget_idle(&mut self.clock, self.own.node, now, self.settings.horizon);
+        let forgotten =
+            self.activity
+                .forget_idle(&mut self.clock, self.own.node, now, self.settings.horizon);
         self.stats.forgotten_by_horizon += forgotten as u64;
         self.after_forgetting(now);
     }
 
     fn after_forgetting(&mut self, now: Date) {
-        let Settings { horizon, window, .. } = self.settings;
+        let Settings {
+            horizon, window, ..
+        } = self.settings;
         self.scopes.expire(&self.clock, horizon);
         // Names outlive their entries a little, for the findings that still mention them.
         if self.peers.len() > 2 * self.clock.len() + 16 {
-            self.peers.retain(|&node, _| self.clock.position(node).is_ok());
+            self.peers
+                .retain(|&node, _| self.clock.position(node).is_ok());
         }
-        let is_due = self.floor_noticed.is_none_or(|at| at.abs_diff(now) > window);
+        let is_due = self
+            .floor_noticed
+            .is_none_or(|at| at.abs_diff(now) > window);
         if is_due && let Some(age) = self.clock.floor.age(now).filter(|&age| age < window) {
             self.floor_noticed = Some(now);
-            self.notices.push(Notice::FloorInWindow { age: date::duration(age) });
+            self.notices.push(Notice::FloorInWindow {
+                age: date::duration(age),
+            });
         }
     }
 }

@@ -75,9 +75,15 @@ impl Stats {
 
     /// Where a kind of broker is counted in `traffic`.
     pub(crate) fn traffic_index(&mut self, system: &str) -> usize {
-        self.traffic.iter().position(|traffic| traffic.system == system).unwrap_or_else(|| {
-            self.traffic.push(Traffic { system: system.to_owned(), ..Traffic::default() });
-            self.traffic.len() - 1
-        })
+        self.traffic
+            .iter()
+            .position(|traffic| traffic.system == system)
+            .unwrap_or_else(|| {
+                self.traffic.push(Traffic {
+                    system: system.to_owned(),
+                    ..Traffic::default()
+                });
+                self.traffic.len() - 1
+            })
     }
 }

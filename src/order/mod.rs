@@ -106,8 +106,11 @@ impl<'a, T> Ordered<'a, T> {
         map: impl FnMut(S::Item) -> T + Send + 'a,
     ) -> Result<Self, ConfigError> {
         source.prepare_to_hold()?;
-        self.keep_alive_interval =
-            self.keep_alive_interval.into_iter().chain(source.keep_alive_interval()).min();
+        self.keep_alive_interval = self
+            .keep_alive_interval
+            .into_iter()
+            .chain(source.keep_alive_interval())
+            .min();
         self.inputs.push((Box::new(Mapped::new(source, map)), true));
         Ok(self)
     }
@@ -135,18 +138,30 @@ impl<'a, T> Ordered<'a, T> {
     fn poll_inputs(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Ticket, T>>> {
         for _ in 0..self.inputs.len() {
             let at = self.next_input;
-            self.next_input = if at + 1 < self.inputs.len() { at + 1 } else { 0 };
-            let (input, is_open @ true) = &mut self.inputs[at] else { continue };
+            self.next_input = if at + 1 < self.inputs.len() {
+                at + 1
+            } else {
+                0
+            };
+            let (input, is_open @ true) = &mut self.inputs[at] else {
+                continue;
+            };
             match input.poll_take(cx) {
                 Poll::Ready(Some(Taken::Message(slot, arrival))) => {
                     return Poll::Ready(Some(Taken::Message((at, slot), arrival)));
                 }
-                Poll::Ready(Some(Taken::Other(item))) => return Poll::Ready(Some(Taken::Other(item))),
+                Poll::Ready(Some(Taken::Other(item))) => {
+                    return Poll::Ready(Some(Taken::Other(item)));
+                }
                 Poll::Ready(None) => *is_open = false,
                 Poll::Pending => {}
             }
         }
-        if self.inputs.iter().any(|(_, is_open)| *is_open) { Poll::Pending } else { Poll::Ready(None) }
+        if self.inputs.iter().any(|(_, is_open)| *is_open) {
+            Poll::Pending
+        } else {
+            Poll::Ready(None)
+        }
     }
 
     /// Feeds the sequencer until something is ready. Breaks with an item that needs no ordering.
@@ -155,12 +170,15 @@ impl<'a, T> Ordered<'a, T> {
     /// been waiting for a slow application.
     #[inline]
     fn fill(&mut self, cx: &mut Context<'_>) -> Poll<Option<T>> {
-        let is_overdue = self.sequencer.deadline().is_some_and(|due| due <= Instant::now());
+        let is_overdue = self
+            .sequencer
+            .deadline()
+            .is_some_and(|due| due <= Instant::now());
         for _ in 0..BATCH {
             match std::task::ready!(self.poll_inputs(cx)) {
-                Some(Taken::Message(ticket, arrival)) => {
-                    self.sequencer.push(Parcel::new(arrival, ticket), Instant::now)
-                }
+                Some(Taken::Message(ticket, arrival)) => self
+                    .sequencer
+                    .push(Parcel::new(arrival, ticket), Instant::now),
                 Some(Taken::Other(item)) => return Poll::Ready(Some(item)),
                 None => {
                     while self.sequencer.force_oldest(Instant::now()) {}
@@ -179,7 +197,9 @@ impl<'a, T> Ordered<'a, T> {
     fn tend(&mut self) {
         let now = Instant::now();
         self.sequencer.expire(now);
-        let Some(interval) = self.keep_alive_interval else { return };
+        let Some(interval) = self.keep_alive_interval else {
+            return;
+        };
         if *self.keep_alive_due.get_or_insert(now + interval) <= now {
             let ready = self.sequencer.ready.iter().map(|parcel| &parcel.ticket);
             for &(input, slot) in self.sequencer.held().chain(ready) {
@@ -190,9 +210,15 @@ impl<'a, T> Ordered<'a, T> {
     }
 
     fn wake_when_due(&mut self, cx: &mut Context<'_>) {
-        let Some(due) = self.sequencer.deadline() else { return };
-        let due = self.keep_alive_due.map_or(due, |keep_alive| keep_alive.min(due));
-        let timer = self.timer.get_or_insert_with(|| Box::pin(tokio::time::sleep_until(due)));
+        let Some(due) = self.sequencer.deadline() else {
+            return;
+        };
+        let due = self
+            .keep_alive_due
+            .map_or(due, |keep_alive| keep_alive.min(due));
+        let timer = self
+            .timer
+            .get_or_insert_with(|| Box::pin(tokio::time::sleep_until(due)));
         if timer.deadline() != due {
             timer.as_mut().reset(due);
         }
@@ -212,7 +238,9 @@ impl<'a, T> Ordered<'a, T> {
         state.stats.held = state.stats.held + held as u64 - held_before as u64;
         state.stats.released_when_full += std::mem::take(&mut self.sequencer.released_when_full);
         if is_partial && !was_partial {
-            state.notices.push(Notice::PartialScope { scope: self.sequencer.scope.clone() });
+            state.notices.push(Notice::PartialScope {
+                scope: self.sequencer.scope.clone(),
+            });
         }
         self.node.unlock(state);
     }
@@ -239,9 +267,14 @@ impl<T> Stream for Ordered<'_, T> {
                     _ => {}
                 }
             }
-            let Some(parcel) = this.sequencer.ready.pop_front() else { continue };
-            let mut is_held =
-                |it: &Parcel<Ticket>| this.inputs[it.ticket.0].0.still_holds(it.ticket.1, &it.arrival);
+            let Some(parcel) = this.sequencer.ready.pop_front() else {
+                continue;
+            };
+            let mut is_held = |it: &Parcel<Ticket>| {
+                this.inputs[it.ticket.0]
+                    .0
+                    .still_holds(it.ticket.1, &it.arrival)
+            };
             if is_held(&parcel) {
                 let (input, slot) = parcel.ticket;
                 return Poll::Ready(Some(this.inputs[input].0.hand_over(slot, parcel.arrival)));

@@ -26,7 +26,9 @@ impl Scopes {
     }
 
     pub(crate) fn named_mut(&mut self, name: &str) -> Option<&mut Scope> {
-        self.slots[..self.len].iter_mut().find(|scope| scope.name == name)
+        self.slots[..self.len]
+            .iter_mut()
+            .find(|scope| scope.name == name)
     }
 
     /// Adds a scope whose clock the caller overwrites.
@@ -73,7 +75,9 @@ impl Scopes {
 
     pub(crate) fn expire(&mut self, main: &Clock, horizon: Date) {
         for at in (0..self.len).rev() {
-            self.slots[at].latest.retain(|message| is_current(message, main, horizon));
+            self.slots[at]
+                .latest
+                .retain(|message| is_current(message, main, horizon));
             if self.slots[at].latest.is_empty() {
                 self.remove(at);
             }
@@ -82,14 +86,22 @@ impl Scopes {
 
     /// Drops the scope that has been quiet for longest, other than `keep`.
     pub(crate) fn shed(&mut self, keep: Option<&str>) -> bool {
-        let candidates = self.iter().enumerate().filter(|(_, scope)| Some(&*scope.name) != keep);
-        let quietest = candidates.min_by_key(|(_, scope)| scope.latest.dates.iter().max()).map(|(at, _)| at);
+        let candidates = self
+            .iter()
+            .enumerate()
+            .filter(|(_, scope)| Some(&*scope.name) != keep);
+        let quietest = candidates
+            .min_by_key(|(_, scope)| scope.latest.dates.iter().max())
+            .map(|(at, _)| at);
         quietest.map(|at| self.remove(at)).is_some()
     }
 
     #[inline]
     pub(crate) fn heap_bytes(&self) -> usize {
-        let owned = self.slots.iter().map(|scope| scope.name.capacity() + scope.latest.heap_bytes());
+        let owned = self
+            .slots
+            .iter()
+            .map(|scope| scope.name.capacity() + scope.latest.heap_bytes());
         self.slots.capacity() * size_of::<Scope>() + owned.sum::<usize>()
     }
 
@@ -101,7 +113,8 @@ impl Scopes {
 
 /// A message expires by its own sender's dates, so every node agrees however wrong its clock is.
 fn is_current(message: Entry, main: &Clock, horizon: Date) -> bool {
-    main.get(message.node).is_some_and(|sender| message.date + horizon >= sender.date)
+    main.get(message.node)
+        .is_some_and(|sender| message.date + horizon >= sender.date)
 }
 
 impl Deref for Scopes {

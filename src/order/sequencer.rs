@@ -30,7 +30,11 @@ pub(super) struct Parcel<T> {
 impl<T> Parcel<T> {
     #[inline]
     pub(super) fn new(arrival: Arrival, ticket: T) -> Self {
-        Self { arrival, ticket, progress_before: 0 }
+        Self {
+            arrival,
+            ticket,
+            progress_before: 0,
+        }
     }
 }
 
@@ -106,7 +110,9 @@ impl<T> Sequencer<T> {
     /// When the oldest held message is due.
     #[inline]
     pub(super) fn deadline(&self) -> Option<Instant> {
-        self.held.first_key_value().map(|(_, held)| held.since + self.limits.time)
+        self.held
+            .first_key_value()
+            .map(|(_, held)| held.since + self.limits.time)
     }
 
     /// `now` is called only where it matters, which is never for messages that come in order.
@@ -116,7 +122,11 @@ impl<T> Sequencer<T> {
         if self.backlog_seen.is_none() || stamp.is_some_and(|stamp| self.predates(stamp.event())) {
             self.backlog_seen = Some(now());
         }
-        if self.doubt > 0 && self.id_in_scope(&parcel).is_some_and(|id| self.is_delivered(id)) {
+        if self.doubt > 0
+            && self
+                .id_in_scope(&parcel)
+                .is_some_and(|id| self.is_delivered(id))
+        {
             // What was given up has come after all, so it was disorder and not absence.
             self.reassure(DOUBT_PER_GAP);
         }
@@ -135,10 +145,21 @@ impl<T> Sequencer<T> {
         let serial = self.next_serial;
         self.next_serial += 1;
         self.held_bytes += weight(&parcel);
-        self.by_id.extend(self.id_in_scope(&parcel).map(|id| (id, serial)));
+        self.by_id
+            .extend(self.id_in_scope(&parcel).map(|id| (id, serial)));
         self.by_awaited.insert((awaits.id(), serial));
-        self.held.insert(serial, Held { parcel, since: now, awaits: awaits.id() });
-        while self.is_partial || self.held.len() > self.limits.count || self.held_bytes > self.limits.bytes {
+        self.held.insert(
+            serial,
+            Held {
+                parcel,
+                since: now,
+                awaits: awaits.id(),
+            },
+        );
+        while self.is_partial
+            || self.held.len() > self.limits.count
+            || self.held_bytes > self.limits.bytes
+        {
             let was_partial = self.is_partial;
             if !self.force_oldest(now) {
                 break;
@@ -150,24 +171,42 @@ impl<T> Sequencer<T> {
     /// After a source has lost `lost`, drops all others that are no longer `held`. What was ready
     /// is judged again, since a dropped message has not been delivered after all.
     #[cold]
-    pub(super) fn purge(&mut self, lost: &Parcel<T>, mut held: impl FnMut(&Parcel<T>) -> bool, now: Instant) {
+    pub(super) fn purge(
+        &mut self,
+        lost: &Parcel<T>,
+        mut held: impl FnMut(&Parcel<T>) -> bool,
+        now: Instant,
+    ) {
         let ready = std::mem::take(&mut self.ready);
         for parcel in ready.iter().rev().chain([lost]) {
-            if let Some(progress) = self.id_in_scope(parcel).and_then(|id| self.delivered.get_mut(&id.node)) {
+            if let Some(progress) = self
+                .id_in_scope(parcel)
+                .and_then(|id| self.delivered.get_mut(&id.node))
+            {
                 progress.counter = parcel.progress_before;
             }
         }
-        let gone: Vec<_> =
-            self.held.iter().filter(|(_, it)| !held(&it.parcel)).map(|(&serial, _)| serial).collect();
+        let gone: Vec<_> = self
+            .held
+            .iter()
+            .filter(|(_, it)| !held(&it.parcel))
+            .map(|(&serial, _)| serial)
+            .collect();
         for serial in gone {
             self.unhold(serial, now);
         }
-        ready.into_iter().filter(held).for_each(|parcel| self.push(parcel, || now));
+        ready
+            .into_iter()
+            .filter(held)
+            .for_each(|parcel| self.push(parcel, || now));
     }
 
     /// Releases what has waited its full time.
     pub(super) fn expire(&mut self, now: Instant) {
-        while self.deadline().is_some_and(|due| due <= now || self.is_partial) {
+        while self
+            .deadline()
+            .is_some_and(|due| due <= now || self.is_partial)
+        {
             self.force_oldest(now);
         }
     }
@@ -187,7 +226,9 @@ impl<T> Sequencer<T> {
             };
             let stamp = held.parcel.arrival.seen.stamp().clone();
             let unmet: Vec<_> = self.unmet(&stamp, &|| now).collect();
-            let mut held_causes = unmet.iter().flat_map(|cause| self.by_id.range(up_to(cause.id())));
+            let mut held_causes = unmet
+                .iter()
+                .flat_map(|cause| self.by_id.range(up_to(cause.id())));
             if let Some(&(_, cause)) = held_causes.find(|(_, cause)| !visited.contains(cause)) {
                 visited.insert(cause);
                 stack.push(cause);
@@ -200,10 +241,20 @@ impl<T> Sequencer<T> {
 
     /// Releases a message without its causes, which count as delivered from now on.
     fn give_up(&mut self, serial: Serial, unmet: &[Entry], now: Instant) {
-        let Some(mut parcel) = self.unhold(serial, now) else { return };
+        let Some(mut parcel) = self.unhold(serial, now) else {
+            return;
+        };
         let missing = &mut parcel.arrival.missing;
-        missing.extend(unmet.iter().filter(|&&cause| self.was_due(cause)).map(|cause| cause.id()));
-        if missing.iter().any(|cause| self.delivered.contains_key(&cause.node)) {
+        missing.extend(
+            unmet
+                .iter()
+                .filter(|&&cause| self.was_due(cause))
+                .map(|cause| cause.id()),
+        );
+        if missing
+            .iter()
+            .any(|cause| self.delivered.contains_key(&cause.node))
+        {
             self.doubt = (self.doubt + DOUBT_PER_GAP).min(2 * MAX_DOUBT);
             self.is_partial |= self.doubt >= MAX_DOUBT;
         }
@@ -220,8 +271,14 @@ impl<T> Sequencer<T> {
     fn wake(&mut self, sender: NodeId, now: Instant) {
         let mut advanced = vec![sender];
         while let Some(&node) = advanced.last() {
-            let counter = self.delivered.get(&node).map_or(0, |progress| progress.counter);
-            let Some(&(awaited, serial)) = self.by_awaited.range(up_to(EventId { node, counter })).next()
+            let counter = self
+                .delivered
+                .get(&node)
+                .map_or(0, |progress| progress.counter);
+            let Some(&(awaited, serial)) = self
+                .by_awaited
+                .range(up_to(EventId { node, counter }))
+                .next()
             else {
                 advanced.pop();
                 continue;
@@ -230,7 +287,9 @@ impl<T> Sequencer<T> {
             if let Some(next) = self.first_unmet(stamp, &|| now) {
                 self.by_awaited.remove(&(awaited, serial));
                 self.by_awaited.insert((next.id(), serial));
-                self.held.entry(serial).and_modify(|held| held.awaits = next.id());
+                self.held
+                    .entry(serial)
+                    .and_modify(|held| held.awaits = next.id());
             } else if let Some(parcel) = self.unhold(serial, now) {
                 self.reassure(1);
                 advanced.extend(self.release(parcel).filter(|&next| next != node));
@@ -239,10 +298,15 @@ impl<T> Sequencer<T> {
     }
 
     fn unhold(&mut self, serial: Serial, now: Instant) -> Option<Parcel<T>> {
-        let Held { mut parcel, since, awaits } = self.held.remove(&serial)?;
+        let Held {
+            mut parcel,
+            since,
+            awaits,
+        } = self.held.remove(&serial)?;
         self.held_bytes -= weight(&parcel);
         self.by_awaited.remove(&(awaits, serial));
-        self.by_id.remove(&(parcel.arrival.seen.stamp().id(), serial));
+        self.by_id
+            .remove(&(parcel.arrival.seen.stamp().id(), serial));
         *parcel.arrival.held.get_or_insert_default() += now - since;
         Some(parcel)
     }
@@ -270,9 +334,14 @@ impl<T> Sequencer<T> {
         progress.touched = self.releases;
         progress.unheard_since = given_up.and(progress.unheard_since);
         if self.delivered.len() > MAX_SENDERS {
-            let mut touched: Vec<_> = self.delivered.values().map(|progress| progress.touched).collect();
+            let mut touched: Vec<_> = self
+                .delivered
+                .values()
+                .map(|progress| progress.touched)
+                .collect();
             let median = *touched.select_nth_unstable(MAX_SENDERS / 2).1;
-            self.delivered.retain(|_, progress| progress.touched >= median);
+            self.delivered
+                .retain(|_, progress| progress.touched >= median);
         }
         before
     }
@@ -291,7 +360,12 @@ impl<T> Sequencer<T> {
     /// The causes in scope that are yet to be delivered, and worth waiting for.
     #[inline]
     fn unmet(&self, stamp: &Stamp, now: &impl Fn() -> Instant) -> impl Iterator<Item = Entry> {
-        let causes = stamp.0.scopes.named(&self.scope).into_iter().flat_map(|scope| scope.latest.entries());
+        let causes = stamp
+            .0
+            .scopes
+            .named(&self.scope)
+            .into_iter()
+            .flat_map(|scope| scope.latest.entries());
         causes.filter(move |&cause| match self.delivered.get(&cause.node) {
             Some(progress) => progress.counter < cause.counter(),
             // A node's own messages are awaited only once it has been seen to get them back.
@@ -304,7 +378,10 @@ impl<T> Sequencer<T> {
     fn was_due(&self, cause: Entry) -> bool {
         let is_recent = |since: Date| cause.date > since + date::steps(self.limits.time);
         cause.date > self.began
-            || self.delivered.get(&cause.node).is_some_and(|it| it.unheard_since.is_none_or(is_recent))
+            || self
+                .delivered
+                .get(&cause.node)
+                .is_some_and(|it| it.unheard_since.is_none_or(is_recent))
     }
 
     /// Whether a message was written well before this consumer began.
@@ -315,16 +392,23 @@ impl<T> Sequencer<T> {
 
     /// While a backlog is being read, old causes may still be in it.
     fn is_caught_up(&self, now: Instant) -> bool {
-        self.backlog_seen.is_some_and(|seen| now - seen > self.limits.time)
+        self.backlog_seen
+            .is_some_and(|seen| now - seen > self.limits.time)
     }
 
     fn is_delivered(&self, id: EventId) -> bool {
-        self.delivered.get(&id.node).is_some_and(|progress| progress.counter >= id.counter)
+        self.delivered
+            .get(&id.node)
+            .is_some_and(|progress| progress.counter >= id.counter)
     }
 
     #[inline]
     fn id_in_scope(&self, parcel: &Parcel<T>) -> Option<EventId> {
-        parcel.arrival.stamp().filter(|stamp| stamp.scope() == Some(&self.scope)).map(Stamp::id)
+        parcel
+            .arrival
+            .stamp()
+            .filter(|stamp| stamp.scope() == Some(&self.scope))
+            .map(Stamp::id)
     }
 }
 
@@ -339,6 +423,10 @@ fn weight<T>(parcel: &Parcel<T>) -> usize {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { time: Duration::from_secs(5), count: 100_000, bytes: 256 << 20 }
+        Self {
+            time: Duration::from_secs(5),
+            count: 100_000,
+            bytes: 256 << 20,
+        }
     }
 }

@@ -87,7 +87,11 @@ pub(super) struct Mapped<S: Source, F> {
 
 impl<S: Source, F> Mapped<S, F> {
     pub(super) fn new(source: S, map: F) -> Self {
-        Self { source, map, taken: Slab::new() }
+        Self {
+            source,
+            map,
+            taken: Slab::new(),
+        }
     }
 }
 
@@ -120,6 +124,8 @@ impl<S: Source, F: FnMut(S::Item) -> T + Send, T> Input<T> for Mapped<S, F> {
 
 impl<S: Source, F> Drop for Mapped<S, F> {
     fn drop(&mut self) {
-        self.taken.drain().for_each(|raw| self.source.give_back(raw));
+        self.taken
+            .drain()
+            .for_each(|raw| self.source.give_back(raw));
     }
 }

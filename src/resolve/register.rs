@@ -37,7 +37,10 @@ pub struct Register<T> {
 impl<T> Register<T> {
     /// A key that nobody has written.
     pub fn new() -> Self {
-        Self { siblings: Vec::new(), superseded: Clock::default() }
+        Self {
+            siblings: Vec::new(),
+            superseded: Clock::default(),
+        }
     }
 
     /// Takes in a write. False if it was known already, or superseded.
@@ -48,12 +51,16 @@ impl<T> Register<T> {
         let of_own_node = [superseded.get(own.node), own.previous()];
         superseded.join_if(stamp.grounds(), |_| true);
         superseded.retain(|entry| entry.node != own.node);
-        of_own_node.into_iter().flatten().for_each(|entry| superseded.raise(entry));
+        of_own_node
+            .into_iter()
+            .flatten()
+            .for_each(|entry| superseded.raise(entry));
 
         let is_live = |write: &Stamp| superseded.covers(write.event()) != Covers::Yes;
         self.siblings.retain(|(sibling, _)| is_live(sibling));
-        let place =
-            self.siblings.binary_search_by_key(&stamp.tie_break(), |(sibling, _)| sibling.tie_break());
+        let place = self
+            .siblings
+            .binary_search_by_key(&stamp.tie_break(), |(sibling, _)| sibling.tie_break());
         let is_new = is_live(stamp) && place.is_err();
         if let (true, Err(at)) = (is_new, place) {
             self.siblings.insert(at, (stamp.clone(), value));
@@ -90,16 +97,28 @@ impl<T> Register<T> {
     /// # Errors
     /// The siblings that its basis does not certainly cover.
     pub fn validate(&self, write: &Stamp) -> Result<(), Stale> {
-        let is_missed =
-            |sibling: &&Stamp| *sibling != write && write.grounds().covers(sibling.event()) != Covers::Yes;
-        let missed: Vec<_> = self.siblings().map(|(stamp, _)| stamp).filter(is_missed).cloned().collect();
-        if missed.is_empty() { Ok(()) } else { Err(Stale { missed }) }
+        let is_missed = |sibling: &&Stamp| {
+            *sibling != write && write.grounds().covers(sibling.event()) != Covers::Yes
+        };
+        let missed: Vec<_> = self
+            .siblings()
+            .map(|(stamp, _)| stamp)
+            .filter(is_missed)
+            .cloned()
+            .collect();
+        if missed.is_empty() {
+            Ok(())
+        } else {
+            Err(Stale { missed })
+        }
     }
 
     /// The current version: what a write derived from this register is based on.
     pub fn basis(&self) -> Basis {
         let mut clock = self.superseded.clone();
-        self.siblings.iter().for_each(|(stamp, _)| clock.raise(stamp.event()));
+        self.siblings
+            .iter()
+            .for_each(|(stamp, _)| clock.raise(stamp.event()));
         Basis(clock)
     }
 }
@@ -127,8 +146,10 @@ pub struct Stale {
 
 impl Stale {
     fn describe(&self) -> String {
-        let writes =
-            self.missed.iter().map(|stamp| format!("{}:{}", stamp.name().escape_debug(), stamp.id().counter));
+        let writes = self
+            .missed
+            .iter()
+            .map(|stamp| format!("{}:{}", stamp.name().escape_debug(), stamp.id().counter));
         writes.collect::<Vec<_>>().join(", ")
     }
 }

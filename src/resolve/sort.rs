@@ -27,8 +27,11 @@ pub fn causal_sort<T>(items: &mut [T], stamp_of: impl Fn(&T) -> &Stamp) {
     for (at, stamp) in stamps.iter().enumerate().rev() {
         waiting.entry(stamp.id().node).or_default().push(at);
     }
-    let mut next_up_to =
-        |node, counter| waiting.get_mut(&node)?.pop_if(|at| stamps[*at].id().counter <= counter);
+    let mut next_up_to = |node, counter| {
+        waiting
+            .get_mut(&node)?
+            .pop_if(|at| stamps[*at].id().counter <= counter)
+    };
 
     // Depth first, on a stack of items with the clock entry that each has got to.
     let mut order = Vec::with_capacity(stamps.len());
@@ -40,7 +43,13 @@ pub fn causal_sort<T>(items: &mut [T], stamp_of: impl Fn(&T) -> &Stamp) {
                 let (id, clock) = (stamps[item].id(), stamps[item].clock());
                 let cause = (entry..clock.len()).find_map(|entry| {
                     let known = clock.entry(entry);
-                    Some((entry, next_up_to(known.node, known.counter() - u64::from(known.node == id.node))?))
+                    Some((
+                        entry,
+                        next_up_to(
+                            known.node,
+                            known.counter() - u64::from(known.node == id.node),
+                        )?,
+                    ))
                 });
                 match cause {
                     Some((entry, cause)) => stack.extend([(item, entry), (cause, 0)]),

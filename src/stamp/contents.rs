@@ -43,7 +43,12 @@ impl Contents {
     #[inline]
     pub(crate) fn weight(&self) -> usize {
         const ALLOCATOR_OVERHEAD: usize = 192;
-        let texts = [&self.name, &self.key.value, &self.receipt.destination, &self.receipt.key.value];
+        let texts = [
+            &self.name,
+            &self.key.value,
+            &self.receipt.destination,
+            &self.receipt.key.value,
+        ];
         size_of::<Self>()
             + ALLOCATOR_OVERHEAD
             + self.envelope.capacity()
@@ -126,8 +131,10 @@ impl DerefMut for Pooled {
 impl Drop for Pooled {
     #[inline]
     fn drop(&mut self) {
-        let Some(contents) =
-            self.0.take().filter(|it| it.is_unique() && it.envelope.capacity() <= MAX_POOLED_ENVELOPE)
+        let Some(contents) = self
+            .0
+            .take()
+            .filter(|it| it.is_unique() && it.envelope.capacity() <= MAX_POOLED_ENVELOPE)
         else {
             return;
         };

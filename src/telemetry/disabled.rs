@@ -1,7 +1,9 @@
 //! What the rest of the crate calls when it is built without telemetry. Trace headers then pass
 //! as the application set them.
 
-use crate::{Arrival, Finding, Headers, HeadersMut, Node, NodeId, Notice, Route, Stamp, Stats, TraceParent};
+use crate::{
+    Arrival, Finding, Headers, HeadersMut, Node, NodeId, Notice, Route, Stamp, Stats, TraceParent,
+};
 
 #[derive(Debug, Default)]
 pub(crate) struct Tracing {}

@@ -30,8 +30,16 @@ pub(super) struct FindingSpans {
 impl FindingSpans {
     pub(super) fn new(exporter: impl SpanExporter + 'static, resource: Resource) -> Self {
         let loss = Arc::default();
-        let exporter = Witnessed { exporter, loss: Arc::clone(&loss) };
-        Self::on(SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(exporter), loss)
+        let exporter = Witnessed {
+            exporter,
+            loss: Arc::clone(&loss),
+        };
+        Self::on(
+            SdkTracerProvider::builder()
+                .with_resource(resource)
+                .with_batch_exporter(exporter),
+            loss,
+        )
     }
 
     #[cfg(feature = "otlp")]
@@ -63,7 +71,8 @@ impl FindingSpans {
         within: Option<TraceParent>,
         shows_keys: bool,
     ) {
-        let Some(Admitted { count, left_out }) = self.flood.lock().admit(finding, node.now()) else {
+        let Some(Admitted { count, left_out }) = self.flood.lock().admit(finding, node.now())
+        else {
             return;
         };
         let kind = finding.kind();
@@ -78,18 +87,25 @@ impl FindingSpans {
             attributes.push(KeyValue::new("antecede.key", key.to_owned()));
         }
         if shows_keys || finding.key().is_none() {
-            attributes.push(KeyValue::new("antecede.finding.summary", finding.to_string()));
+            attributes.push(KeyValue::new(
+                "antecede.finding.summary",
+                finding.to_string(),
+            ));
         }
         if !finding.missing().is_empty() {
             let missing: Vec<_> = finding.missing().iter().map(EventId::to_string).collect();
             attributes.push(KeyValue::new("antecede.missing", missing.join(", ")));
         }
         let mut links = Vec::new();
-        for (role, seen) in [("message", Some(finding.message())), ("other", finding.other())] {
+        for (role, seen) in [
+            ("message", Some(finding.message())),
+            ("other", finding.other()),
+        ] {
             if let Some(seen) = seen {
                 describe(&mut attributes, node, role, seen, shows_keys);
                 links.extend(
-                    seen.trace().map(|ids| Link::with_context(span_context(ids, true, TraceState::NONE))),
+                    seen.trace()
+                        .map(|ids| Link::with_context(span_context(ids, true, TraceState::NONE))),
                 );
             }
         }
@@ -102,13 +118,19 @@ impl FindingSpans {
             None => format!("{kind}: from {sender}"),
         };
         let parent = match within.filter(TraceParent::is_sampled) {
-            Some(ids) => Context::new().with_remote_span_context(span_context(ids, false, TraceState::NONE)),
+            Some(ids) => {
+                Context::new().with_remote_span_context(span_context(ids, false, TraceState::NONE))
+            }
             None => Context::new(),
         };
-        let builder = SpanBuilder::from_name(name).with_attributes(attributes).with_links(links);
+        let builder = SpanBuilder::from_name(name)
+            .with_attributes(attributes)
+            .with_links(links);
         let mut span = self.tracer.build_with_context(builder, &parent);
         if kind == FindingKind::Conflict {
-            span.set_status(Status::error("neither of two writes on one key was based on the other"));
+            span.set_status(Status::error(
+                "neither of two writes on one key was based on the other",
+            ));
         }
     }
 
@@ -142,17 +164,28 @@ impl FindingSpans {
                 );
             }
         }
-        let flushed = self.provider.force_flush().map_err(|error| error.to_string());
+        let flushed = self
+            .provider
+            .force_flush()
+            .map_err(|error| error.to_string());
         self.loss.lock().take().map_or(flushed, Err)
     }
 
     fn emit(&self, name: String, attributes: impl IntoIterator<Item = KeyValue>) {
-        self.tracer
-            .build_with_context(SpanBuilder::from_name(name).with_attributes(attributes), &Context::new());
+        self.tracer.build_with_context(
+            SpanBuilder::from_name(name).with_attributes(attributes),
+            &Context::new(),
+        );
     }
 }
 
-fn describe(attributes: &mut Vec<KeyValue>, node: &Node, role: &str, seen: &Sighting, shows_keys: bool) {
+fn describe(
+    attributes: &mut Vec<KeyValue>,
+    node: &Node,
+    role: &str,
+    seen: &Sighting,
+    shows_keys: bool,
+) {
     let stamp = seen.stamp();
     let fields = [
         ("sender", Some(stamp.name().to_owned())),
@@ -161,10 +194,14 @@ fn describe(attributes: &mut Vec<KeyValue>, node: &Node, role: &str, seen: &Sigh
         ("clock", Some(node.describe(stamp.clock()))),
         ("basis", stamp.basis().map(|basis| node.describe(basis))),
         ("trace_id", seen.trace().map(|ids| ids.trace_id())),
-        ("stamp", (shows_keys || stamp.key().is_none()).then(|| stamp.to_header())),
+        (
+            "stamp",
+            (shows_keys || stamp.key().is_none()).then(|| stamp.to_header()),
+        ),
     ];
     for (field, value) in fields {
-        attributes.extend(value.map(|value| KeyValue::new(format!("antecede.{role}.{field}"), value)));
+        attributes
+            .extend(value.map(|value| KeyValue::new(format!("antecede.{role}.{field}"), value)));
     }
 }
 
@@ -180,7 +217,9 @@ impl<E: SpanExporter> SpanExporter for Witnessed<E> {
         let count = batch.len();
         let result = self.exporter.export(batch).await;
         if result.is_err() {
-            *self.loss.lock() = Some(format!("the collector did not take {count} finding span(s)"));
+            *self.loss.lock() = Some(format!(
+                "the collector did not take {count} finding span(s)"
+            ));
         }
         result
     }

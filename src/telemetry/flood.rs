@@ -33,7 +33,11 @@ impl Flood {
     pub(super) fn new() -> Self {
         let mut kinds = [Allowance::new(50, 2); FindingKind::ALL.len()];
         kinds[FindingKind::Conflict as usize] = Allowance::new(500, 20);
-        Self { series: LruCache::new(MAX_SERIES), kinds, notices: Allowance::new(20, 1) }
+        Self {
+            series: LruCache::new(MAX_SERIES),
+            kinds,
+            notices: Allowance::new(20, 1),
+        }
     }
 
     /// The 1st, 10th, 100th … finding of a series gets a span, as far as its kind's rate allows.
@@ -43,7 +47,10 @@ impl Flood {
             [Some(finding.message()), finding.other()].map(|seen| Some(seen?.stamp().id().node));
         senders.sort_unstable();
         let series = (finding.kind(), label::digest(subject.as_bytes()), senders);
-        let current = self.series.get_mut(&series).filter(|(began, _)| began.abs_diff(now) <= SERIES_LIFE);
+        let current = self
+            .series
+            .get_mut(&series)
+            .filter(|(began, _)| began.abs_diff(now) <= SERIES_LIFE);
         let count = match current {
             Some((_, count)) => {
                 *count += 1;
@@ -57,7 +64,10 @@ impl Flood {
 
         let allowance = &mut self.kinds[finding.kind() as usize];
         if count == 10_u64.pow(count.ilog10()) && allowance.take(now) {
-            return Some(Admitted { count, left_out: std::mem::take(&mut allowance.unreported) });
+            return Some(Admitted {
+                count,
+                left_out: std::mem::take(&mut allowance.unreported),
+            });
         }
         allowance.unreported += 1;
         allowance.left_out += 1;
@@ -78,13 +88,23 @@ pub(super) struct Allowance {
 
 impl Allowance {
     fn new(burst: u64, per_second: u64) -> Self {
-        Self { burst, per_second, credit: burst * SECOND, refilled: 0, unreported: 0, left_out: 0 }
+        Self {
+            burst,
+            per_second,
+            credit: burst * SECOND,
+            refilled: 0,
+            unreported: 0,
+            left_out: 0,
+        }
     }
 
     pub(super) fn take(&mut self, now: Date) -> bool {
-        self.credit =
-            (self.credit + now.saturating_sub(self.refilled) * self.per_second).min(self.burst * SECOND);
+        self.credit = (self.credit + now.saturating_sub(self.refilled) * self.per_second)
+            .min(self.burst * SECOND);
         self.refilled = now;
-        self.credit.checked_sub(SECOND).map(|rest| self.credit = rest).is_some()
+        self.credit
+            .checked_sub(SECOND)
+            .map(|rest| self.credit = rest)
+            .is_some()
     }
 }

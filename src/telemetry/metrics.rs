@@ -19,19 +19,55 @@ type Series = (&'static str, Option<String>);
 
 /// Name, label and description.
 const COUNTERS: [(&str, &str, &str); 8] = [
-    ("messaging.client.sent.messages", "messaging.system", "Messages given to a client"),
-    ("messaging.client.consumed.messages", "messaging.system", "Messages handed to the application"),
-    ("antecede.deliveries", "antecede.status", "Deliveries, by the status of their stamp"),
+    (
+        "messaging.client.sent.messages",
+        "messaging.system",
+        "Messages given to a client",
+    ),
+    (
+        "messaging.client.consumed.messages",
+        "messaging.system",
+        "Messages handed to the application",
+    ),
+    (
+        "antecede.deliveries",
+        "antecede.status",
+        "Deliveries, by the status of their stamp",
+    ),
     ("antecede.findings", "antecede.finding", "Findings raised"),
-    ("antecede.bound.reached", "antecede.bound", "Things dropped or left off to keep to a bound"),
-    ("antecede.relations.unknown", "", "Comparisons that forgetting left open"),
-    ("antecede.senders.skewed", "", "Senders whose dates lay far ahead"),
-    ("antecede.hook.panics", "", "Panics caught in hooks and key functions"),
+    (
+        "antecede.bound.reached",
+        "antecede.bound",
+        "Things dropped or left off to keep to a bound",
+    ),
+    (
+        "antecede.relations.unknown",
+        "",
+        "Comparisons that forgetting left open",
+    ),
+    (
+        "antecede.senders.skewed",
+        "",
+        "Senders whose dates lay far ahead",
+    ),
+    (
+        "antecede.hook.panics",
+        "",
+        "Panics caught in hooks and key functions",
+    ),
 ];
 
 fn counts(stats: &Stats) -> impl Iterator<Item = (Series, u64)> {
-    let [sent, consumed, deliveries, findings, bounds, unknown, skewed, panics] =
-        COUNTERS.map(|(name, ..)| name);
+    let [
+        sent,
+        consumed,
+        deliveries,
+        findings,
+        bounds,
+        unknown,
+        skewed,
+        panics,
+    ] = COUNTERS.map(|(name, ..)| name);
     let labelled = [
         (deliveries, "stamped", stats.stamped),
         (deliveries, "unstamped", stats.unstamped),
@@ -47,14 +83,24 @@ fn counts(stats: &Stats) -> impl Iterator<Item = (Series, u64)> {
         (bounds, "transaction", stats.publishes_unjudged),
         (bounds, "held", stats.released_when_full),
     ];
-    let by_kind = FindingKind::ALL.iter().map(move |&kind| (findings, kind.as_str(), stats.findings(kind)));
-    let traffic = stats
-        .traffic
+    let by_kind = FindingKind::ALL
         .iter()
-        .flat_map(move |it| [(sent, &*it.system, it.sent), (consumed, &*it.system, it.consumed)]);
-    let plain =
-        [(unknown, stats.unknown_relations), (skewed, stats.skewed_senders), (panics, stats.hook_panics)];
-    let labelled = labelled.into_iter().chain(by_kind).chain(traffic.filter(|&(.., count)| count > 0));
+        .map(move |&kind| (findings, kind.as_str(), stats.findings(kind)));
+    let traffic = stats.traffic.iter().flat_map(move |it| {
+        [
+            (sent, &*it.system, it.sent),
+            (consumed, &*it.system, it.consumed),
+        ]
+    });
+    let plain = [
+        (unknown, stats.unknown_relations),
+        (skewed, stats.skewed_senders),
+        (panics, stats.hook_panics),
+    ];
+    let labelled = labelled
+        .into_iter()
+        .chain(by_kind)
+        .chain(traffic.filter(|&(.., count)| count > 0));
     labelled
         .map(|(name, label, count)| ((name, Some(label.to_owned())), count))
         .chain(plain.map(|(name, count)| ((name, None), count)))
@@ -64,22 +110,39 @@ type Gauge = fn(&[Stats]) -> Option<u64>;
 
 /// Name, unit, description, and how the nodes' figures combine.
 const GAUGES: [(&str, &str, &str, Gauge); 6] = [
-    ("antecede.clock.entries", "{entry}", "The largest clock", |all| {
-        all.iter().map(|it| it.clock_entries).max()
+    (
+        "antecede.clock.entries",
+        "{entry}",
+        "The largest clock",
+        |all| all.iter().map(|it| it.clock_entries).max(),
+    ),
+    (
+        "antecede.header.size",
+        "By",
+        "The longest of the latest headers",
+        |all| all.iter().map(|it| it.header_bytes).max(),
+    ),
+    (
+        "antecede.floor.age",
+        "s",
+        "The time since the latest date forgotten",
+        |all| all.iter().filter_map(|it| it.floor_age_seconds).min(),
+    ),
+    ("antecede.keys", "{key}", "Keys remembered", |all| {
+        Some(all.iter().map(|it| it.keys).sum())
     }),
-    ("antecede.header.size", "By", "The longest of the latest headers", |all| {
-        all.iter().map(|it| it.header_bytes).max()
-    }),
-    ("antecede.floor.age", "s", "The time since the latest date forgotten", |all| {
-        all.iter().filter_map(|it| it.floor_age_seconds).min()
-    }),
-    ("antecede.keys", "{key}", "Keys remembered", |all| Some(all.iter().map(|it| it.keys).sum())),
-    ("antecede.remembered.size", "By", "The memory of remembered messages", |all| {
-        Some(all.iter().map(|it| it.remembered_bytes).sum())
-    }),
-    ("antecede.held", "{message}", "Messages held for ordering", |all| {
-        Some(all.iter().map(|it| it.held).sum())
-    }),
+    (
+        "antecede.remembered.size",
+        "By",
+        "The memory of remembered messages",
+        |all| Some(all.iter().map(|it| it.remembered_bytes).sum()),
+    ),
+    (
+        "antecede.held",
+        "{message}",
+        "Messages held for ordering",
+        |all| Some(all.iter().map(|it| it.held).sum()),
+    ),
 ];
 
 #[derive(Default)]
@@ -97,11 +160,18 @@ pub(super) struct Metrics {
 
 impl Metrics {
     pub(super) fn new(left_out: Arc<dyn Fn(FindingKind) -> u64 + Send + Sync>) -> Self {
-        Self { registry: Arc::default(), left_out, hold_time: OnceLock::new() }
+        Self {
+            registry: Arc::default(),
+            left_out,
+            hold_time: OnceLock::new(),
+        }
     }
 
     pub(super) fn register(&self, node: &Node) {
-        self.registry.lock().nodes.insert(node.id(), Arc::downgrade(&node.0));
+        self.registry
+            .lock()
+            .nodes
+            .insert(node.id(), Arc::downgrade(&node.0));
     }
 
     pub(super) fn retire(&self, node: NodeId, stats: &Stats) {
@@ -119,23 +189,35 @@ impl Metrics {
     pub(super) fn report_to(&self, meter: &Meter) {
         for (name, label, description) in COUNTERS {
             let registry = self.registry.clone();
-            let counter = meter.u64_observable_counter(name).with_description(description).with_callback(
-                move |observer| {
+            let counter = meter
+                .u64_observable_counter(name)
+                .with_description(description)
+                .with_callback(move |observer| {
                     let (mut totals, nodes) = snapshot(&registry);
                     nodes.iter().for_each(|stats| add(&mut totals, stats));
-                    for ((_, value), count) in totals.into_iter().filter(|((series, _), _)| *series == name) {
-                        observer.observe(count, value.map(|value| KeyValue::new(label, value)).as_slice());
+                    for ((_, value), count) in totals
+                        .into_iter()
+                        .filter(|((series, _), _)| *series == name)
+                    {
+                        observer.observe(
+                            count,
+                            value.map(|value| KeyValue::new(label, value)).as_slice(),
+                        );
                     }
-                },
-            );
+                });
             counter.build();
         }
         for (name, unit, description, read) in GAUGES {
             let registry = self.registry.clone();
-            let gauge = meter.u64_observable_gauge(name).with_unit(unit).with_description(description);
+            let gauge = meter
+                .u64_observable_gauge(name)
+                .with_unit(unit)
+                .with_description(description);
             gauge
                 .with_callback(move |observer| {
-                    read(&snapshot(&registry).1).into_iter().for_each(|value| observer.observe(value, &[]))
+                    read(&snapshot(&registry).1)
+                        .into_iter()
+                        .for_each(|value| observer.observe(value, &[]))
                 })
                 .build();
         }
@@ -146,7 +228,10 @@ impl Metrics {
         counter
             .with_callback(move |observer| {
                 for &kind in FindingKind::ALL {
-                    observer.observe(left_out(kind), &[KeyValue::new("antecede.finding", kind.as_str())]);
+                    observer.observe(
+                        left_out(kind),
+                        &[KeyValue::new("antecede.finding", kind.as_str())],
+                    );
                 }
             })
             .build();
@@ -154,9 +239,11 @@ impl Metrics {
             .f64_histogram("antecede.hold.duration")
             .with_unit("s")
             .with_description("How long ordering held a message");
-        let _ = self
-            .hold_time
-            .set(histogram.with_boundaries(vec![0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 5.0, 10.0]).build());
+        let _ = self.hold_time.set(
+            histogram
+                .with_boundaries(vec![0.001, 0.005, 0.025, 0.1, 0.5, 1.0, 2.5, 5.0, 10.0])
+                .build(),
+        );
     }
 }
 
@@ -164,7 +251,10 @@ fn snapshot(registry: &Mutex<Registry>) -> (BTreeMap<Series, u64>, Vec<Stats>) {
     // Read outside the lock: a node whose last handle is dropped here retires through it.
     let (retired, nodes): (_, Vec<_>) = {
         let registry = registry.lock();
-        (registry.retired.clone(), registry.nodes.values().filter_map(Weak::upgrade).collect())
+        (
+            registry.retired.clone(),
+            registry.nodes.values().filter_map(Weak::upgrade).collect(),
+        )
     };
     (retired, nodes.iter().map(|node| node.stats()).collect())
 }

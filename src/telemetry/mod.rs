@@ -58,13 +58,18 @@ impl Telemetry {
         findings: impl SpanExporter + 'static,
         resource: Resource,
     ) -> Self {
-        Self(Arc::new(Pipelines::new(provider.clone(), FindingSpans::new(findings, resource))))
+        Self(Arc::new(Pipelines::new(
+            provider.clone(),
+            FindingSpans::new(findings, resource),
+        )))
     }
 
     /// Reports metrics through the application's meter provider.
     #[must_use]
     pub fn with_metrics(self, provider: &impl MeterProvider) -> Self {
-        self.0.metrics.report_to(&provider.meter_with_scope(scope()));
+        self.0
+            .metrics
+            .report_to(&provider.meter_with_scope(scope()));
         self
     }
 
@@ -92,14 +97,23 @@ impl Telemetry {
         // The SDK's flush has no deadline to set.
         let flush = move || {
             let findings = pipelines.findings.flush();
-            let spans = pipelines.provider.force_flush().map_err(|error| error.to_string());
+            let spans = pipelines
+                .provider
+                .force_flush()
+                .map_err(|error| error.to_string());
             let _ = report.send(findings.and(spans));
-            let _ = pipelines.meter_provider.as_ref().map(SdkMeterProvider::force_flush);
+            let _ = pipelines
+                .meter_provider
+                .as_ref()
+                .map(SdkMeterProvider::force_flush);
         };
         let started = std::time::Instant::now();
-        std::thread::Builder::new().spawn(flush).map_err(|error| FlushError(error.to_string()))?;
-        let spans =
-            outcome.recv_timeout(deadline).unwrap_or_else(|_| Err(format!("no answer within {deadline:?}")));
+        std::thread::Builder::new()
+            .spawn(flush)
+            .map_err(|error| FlushError(error.to_string()))?;
+        let spans = outcome
+            .recv_timeout(deadline)
+            .unwrap_or_else(|_| Err(format!("no answer within {deadline:?}")));
         if spans.is_ok() {
             // Returns when the thread ends, having sent the metrics.
             let _ = outcome.recv_timeout(deadline.saturating_sub(started.elapsed()));
@@ -127,7 +141,9 @@ impl Pipelines {
 }
 
 fn scope() -> InstrumentationScope {
-    InstrumentationScope::builder("antecede").with_version(env!("CARGO_PKG_VERSION")).build()
+    InstrumentationScope::builder("antecede")
+        .with_version(env!("CARGO_PKG_VERSION"))
+        .build()
 }
 
 /// A node's telemetry, if it has any.
@@ -153,7 +169,9 @@ impl Tracing {
 
     pub(crate) fn finding(&self, node: &Node, finding: &Finding, within: Option<TraceParent>) {
         if let Some(pipelines) = self.pipelines() {
-            pipelines.findings.finding(node, finding, within, pipelines.shows_keys());
+            pipelines
+                .findings
+                .finding(node, finding, within, pipelines.shows_keys());
         }
     }
 

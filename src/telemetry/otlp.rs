@@ -27,27 +27,43 @@ impl Telemetry {
     /// As for `otlp`, and if the URL is malformed.
     pub fn otlp_to(service: &str, url: &str) -> Result<Self, ConfigError> {
         if !url.starts_with("http://") && !url.starts_with("https://") {
-            return Err(ConfigError::new("an OTLP URL starts with http:// or https://"));
+            return Err(ConfigError::new(
+                "an OTLP URL starts with http:// or https://",
+            ));
         }
-        Self::build(service, Some(url.trim_end_matches('/').trim_end_matches("/v1/traces")))
+        Self::build(
+            service,
+            Some(url.trim_end_matches('/').trim_end_matches("/v1/traces")),
+        )
     }
 
     fn build(service: &str, url: Option<&str>) -> Result<Self, ConfigError> {
-        let is = |name: &str, value: &str| env::var(name).is_ok_and(|set| set.eq_ignore_ascii_case(value));
-        for name in ["OTEL_EXPORTER_OTLP_PROTOCOL", "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"] {
+        let is = |name: &str, value: &str| {
+            env::var(name).is_ok_and(|set| set.eq_ignore_ascii_case(value))
+        };
+        for name in [
+            "OTEL_EXPORTER_OTLP_PROTOCOL",
+            "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL",
+        ] {
             if is(name, "grpc") && url.is_none() {
                 return Err(ConfigError::new(format!(
                     "{name} asks for gRPC; set it to http/protobuf, or pass a gRPC provider to `Telemetry::from_provider`"
                 )));
             }
         }
-        let service =
-            env::var("OTEL_SERVICE_NAME").ok().filter(|name| !name.is_empty()).unwrap_or(service.to_owned());
+        let service = env::var("OTEL_SERVICE_NAME")
+            .ok()
+            .filter(|name| !name.is_empty())
+            .unwrap_or(service.to_owned());
         let resource = Resource::builder().with_service_name(service).build();
         let exports = |signal: &str| {
             !is("OTEL_SDK_DISABLED", "true") && !is(&format!("OTEL_{signal}_EXPORTER"), "none")
         };
-        let spans = || at(SpanExporter::builder().with_http(), url, "traces").build().map_err(refusal);
+        let spans = || {
+            at(SpanExporter::builder().with_http(), url, "traces")
+                .build()
+                .map_err(refusal)
+        };
 
         let provider = SdkTracerProvider::builder().with_resource(resource.clone());
         let mut pipelines = if exports("TRACES") {
@@ -61,10 +77,14 @@ impl Telemetry {
         pipelines.follows_parent =
             env::var("OTEL_TRACES_SAMPLER").map_or(true, |name| name.starts_with("parentbased_"));
         if exports("METRICS") {
-            let exporter =
-                at(MetricExporter::builder().with_http(), url, "metrics").build().map_err(refusal)?;
+            let exporter = at(MetricExporter::builder().with_http(), url, "metrics")
+                .build()
+                .map_err(refusal)?;
             pipelines.meter_provider = Some(
-                SdkMeterProvider::builder().with_resource(resource).with_periodic_exporter(exporter).build(),
+                SdkMeterProvider::builder()
+                    .with_resource(resource)
+                    .with_periodic_exporter(exporter)
+                    .build(),
             );
         }
         let telemetry = Self(Arc::new(pipelines));

@@ -4,8 +4,8 @@
 //! unsampled message builds no attributes.
 
 use opentelemetry::trace::{
-    Link, Span as _, SpanBuilder, SpanContext, SpanId, SpanKind, Status as SpanStatus, TraceContextExt,
-    TraceFlags, TraceId, TraceState, Tracer,
+    Link, Span as _, SpanBuilder, SpanContext, SpanId, SpanKind, Status as SpanStatus,
+    TraceContextExt, TraceFlags, TraceId, TraceState, Tracer,
 };
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::trace::Span;
@@ -42,12 +42,22 @@ impl Parent {
             span: span.span_id().to_bytes(),
             flags: span.trace_flags().to_u8(),
         };
-        let state = (*span.trace_state() != TraceState::NONE).then(|| Box::new(span.trace_state().clone()));
-        span.is_valid().then_some(Self { ids, state, is_remote: span.is_remote(), depth })
+        let state =
+            (*span.trace_state() != TraceState::NONE).then(|| Box::new(span.trace_state().clone()));
+        span.is_valid().then_some(Self {
+            ids,
+            state,
+            is_remote: span.is_remote(),
+            depth,
+        })
     }
 
     fn span_context(&self) -> SpanContext {
-        span_context(self.ids, self.is_remote, self.state.as_deref().cloned().unwrap_or_default())
+        span_context(
+            self.ids,
+            self.is_remote,
+            self.state.as_deref().cloned().unwrap_or_default(),
+        )
     }
 
     fn context(&self) -> Context {
@@ -68,18 +78,30 @@ pub(super) fn span_context(ids: TraceParent, is_remote: bool, state: TraceState)
 impl Pipelines {
     /// Starts a span under `parent`. Returns what its children continue, and the span if it is kept.
     #[inline]
-    fn start(&self, mut builder: SpanBuilder, parent: Option<Parent>) -> (Option<Parent>, Option<Span>) {
+    fn start(
+        &self,
+        mut builder: SpanBuilder,
+        parent: Option<Parent>,
+    ) -> (Option<Parent>, Option<Span>) {
         let depth = parent.as_ref().map_or(0, |parent| parent.depth);
         let span = match parent {
-            Some(parent) if self.follows_parent && !parent.ids.is_sampled() => return (Some(parent), None),
+            Some(parent) if self.follows_parent && !parent.ids.is_sampled() => {
+                return (Some(parent), None);
+            }
             Some(parent) => {
                 // The child of a kept span is nearly always kept.
-                builder.attributes = parent.ids.is_sampled().then(|| Vec::with_capacity(USUAL_ATTRIBUTES));
+                builder.attributes = parent
+                    .ids
+                    .is_sampled()
+                    .then(|| Vec::with_capacity(USUAL_ATTRIBUTES));
                 self.tracer.build_with_context(builder, &parent.context())
             }
             None => self.tracer.build_with_context(builder, &Context::new()),
         };
-        (Parent::of(span.span_context(), depth), span.is_recording().then_some(span))
+        (
+            Parent::of(span.span_context(), depth),
+            span.is_recording().then_some(span),
+        )
     }
 
     fn describe(
@@ -102,10 +124,16 @@ impl Pipelines {
             span.set_attribute(KeyValue::new("messaging.destination.temporary", true));
         } else {
             span.update_name([operation, " ", route.destination].concat());
-            span.set_attribute(KeyValue::new("messaging.destination.name", route.destination.to_owned()));
+            span.set_attribute(KeyValue::new(
+                "messaging.destination.name",
+                route.destination.to_owned(),
+            ));
         }
         if let Some((partition, offset)) = route.position {
-            span.set_attribute(KeyValue::new("messaging.destination.partition.id", partition.to_string()));
+            span.set_attribute(KeyValue::new(
+                "messaging.destination.partition.id",
+                partition.to_string(),
+            ));
             span.set_attribute(KeyValue::new(format!("messaging.{system}.offset"), offset));
         }
         if let Some(stamp) = stamp.filter(|stamp| stamp.key().is_none() || self.shows_keys()) {
@@ -124,39 +152,66 @@ impl Tracing {
     /// Starts a publish span. Its parent is the delivery replied to, unless the current span is
     /// deeper in that same trace; else the current span; else a context already on the message.
     #[inline]
-    pub(crate) fn publish(&self, replied_to: Option<&Parent>, headers: &impl Headers) -> PublishSpan {
+    pub(crate) fn publish(
+        &self,
+        replied_to: Option<&Parent>,
+        headers: &impl Headers,
+    ) -> PublishSpan {
         let Some(pipelines) = self.pipelines() else {
             return PublishSpan::default();
         };
         let current = Context::map_current(|cx| {
-            cx.has_active_span()
-                .then(|| Parent::of(cx.span().span_context(), cx.get::<Depth>().map_or(0, |depth| depth.0)))?
+            cx.has_active_span().then(|| {
+                Parent::of(
+                    cx.span().span_context(),
+                    cx.get::<Depth>().map_or(0, |depth| depth.0),
+                )
+            })?
         });
         let mut parent = match (replied_to, current) {
             (Some(delivery), Some(current)) if current.ids.trace == delivery.ids.trace => {
-                Some(Parent { depth: delivery.depth, ..current })
+                Some(Parent {
+                    depth: delivery.depth,
+                    ..current
+                })
             }
             (Some(delivery), _) => Some(delivery.clone()),
             (None, Some(current)) => Some(current),
-            (None, None) => headers.get(TRACEPARENT).and_then(TraceParent::from_header).map(|ids| {
-                let copied =
-                    headers.get(crate::transport::HEADER).and_then(|header| Stamp::from_header(header).ok());
-                let depth = copied.map_or(0, |stamp| stamp.0.trace_depth.saturating_add(1));
-                Parent { ids, state: self.incoming(Some(ids), headers), is_remote: true, depth }
-            }),
+            (None, None) => headers
+                .get(TRACEPARENT)
+                .and_then(TraceParent::from_header)
+                .map(|ids| {
+                    let copied = headers
+                        .get(crate::transport::HEADER)
+                        .and_then(|header| Stamp::from_header(header).ok());
+                    let depth = copied.map_or(0, |stamp| stamp.0.trace_depth.saturating_add(1));
+                    Parent {
+                        ids,
+                        state: self.incoming(Some(ids), headers),
+                        is_remote: true,
+                        depth,
+                    }
+                }),
         };
         let mut builder = SpanBuilder::from_name("send").with_kind(SpanKind::Producer);
         if let Some(last) = parent.take_if(|parent| parent.depth >= MAX_DEPTH) {
             builder = builder.with_links(vec![Link::with_context(last.span_context())]);
         }
         let (own, span) = pipelines.start(builder, parent);
-        PublishSpan { own, span: span.map(Box::new) }
+        PublishSpan {
+            own,
+            span: span.map(Box::new),
+        }
     }
 
     #[inline]
     pub(crate) fn incoming(&self, trace: Option<TraceParent>, headers: &impl Headers) -> Incoming {
         self.pipelines().and(trace)?;
-        str::from_utf8(headers.get(TRACESTATE)?).ok()?.parse().ok().map(Box::new)
+        str::from_utf8(headers.get(TRACESTATE)?)
+            .ok()?
+            .parse()
+            .ok()
+            .map(Box::new)
     }
 
     /// Starts a process span as a child of the publish span, whatever span is current: a parent
@@ -175,15 +230,20 @@ impl Tracing {
         if let Some(held) = arrival.held {
             pipelines.metrics.record_hold(held);
         }
-        let depth = arrival.stamp().map_or(0, |stamp| stamp.0.trace_depth).saturating_add(1);
+        let depth = arrival
+            .stamp()
+            .map_or(0, |stamp| stamp.0.trace_depth)
+            .saturating_add(1);
         let parent = arrival.seen.trace().map(|ids| Parent {
             ids,
             state: arrival.incoming.take(),
             is_remote: true,
             depth,
         });
-        let (own, span) =
-            pipelines.start(SpanBuilder::from_name("process").with_kind(SpanKind::Consumer), parent);
+        let (own, span) = pipelines.start(
+            SpanBuilder::from_name("process").with_kind(SpanKind::Consumer),
+            parent,
+        );
         let recording = span.map(|mut span| {
             let mut route = Route::new(arrival.seen.destination())
                 .temporary(arrival.is_temporary)
@@ -226,7 +286,13 @@ impl PublishSpan {
     }
 
     #[inline]
-    pub(crate) fn describe(&mut self, node: &Node, system: &'static str, route: &Route<'_>, stamp: &Stamp) {
+    pub(crate) fn describe(
+        &mut self,
+        node: &Node,
+        system: &'static str,
+        route: &Route<'_>,
+        stamp: &Stamp,
+    ) {
         if let (Some(span), Some(pipelines)) = (&mut self.span, node.0.tracing.pipelines()) {
             pipelines.describe(span, node, system, "send", route, Some(stamp));
             pipelines.describe_key(span, stamp.key());
@@ -238,9 +304,9 @@ impl PublishSpan {
         let Some(own) = &self.own else { return };
         headers.set(TRACEPARENT, own.ids.to_header());
         let state = own.state.as_ref().map(|state| state.header());
-        match state
-            .filter(|state| !state.is_empty() && state.bytes().all(|byte| (b' '..=b'~').contains(&byte)))
-        {
+        match state.filter(|state| {
+            !state.is_empty() && state.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+        }) {
             Some(state) => headers.set(TRACESTATE, state),
             None => headers.remove(TRACESTATE),
         }
@@ -275,6 +341,9 @@ impl ProcessSpan {
         let Some(own) = &self.own else {
             return Context::new();
         };
-        self.recording.clone().unwrap_or_else(|| own.context()).with_value(Depth(own.depth))
+        self.recording
+            .clone()
+            .unwrap_or_else(|| own.context())
+            .with_value(Depth(own.depth))
     }
 }

@@ -43,7 +43,11 @@ pub(super) fn put_subclock(out: &mut Vec<u8>, clock: &Clock, main: &Clock) {
     put_values(out, clock);
 }
 
-pub(super) fn take_subclock(input: &mut &[u8], clock: &mut Clock, main: &Clock) -> Result<(), StampError> {
+pub(super) fn take_subclock(
+    input: &mut &[u8],
+    clock: &mut Clock,
+    main: &Clock,
+) -> Result<(), StampError> {
     let bitmap = take_bytes(input)?;
     if bitmap.len() != main.len().div_ceil(8) {
         return Err(StampError::BadLayout);
@@ -51,7 +55,10 @@ pub(super) fn take_subclock(input: &mut &[u8], clock: &mut Clock, main: &Clock) 
     clock.ids.clear();
     for (ids, mut bits) in main.ids.chunks(8).zip(bitmap.iter().copied()) {
         while bits != 0 {
-            clock.ids.push(*ids.get(bits.trailing_zeros() as usize).ok_or(StampError::BadLayout)?);
+            clock.ids.push(
+                *ids.get(bits.trailing_zeros() as usize)
+                    .ok_or(StampError::BadLayout)?,
+            );
             bits &= bits - 1;
         }
     }
@@ -74,13 +81,24 @@ fn take_ids<'a>(input: &mut &'a [u8]) -> Result<&'a [IdBytes], StampError> {
 }
 
 fn check_sorted(ids: &[IdBytes]) -> Result<(), StampError> {
-    let sorted = ids.iter().map(NodeId::from_bytes).is_sorted_by(|a, b| a < b);
-    if sorted { Ok(()) } else { Err(StampError::Unsorted) }
+    let sorted = ids
+        .iter()
+        .map(NodeId::from_bytes)
+        .is_sorted_by(|a, b| a < b);
+    if sorted {
+        Ok(())
+    } else {
+        Err(StampError::Unsorted)
+    }
 }
 
 #[inline]
 fn put_values(out: &mut Vec<u8>, clock: &Clock) {
-    let base = if clock.is_empty() { 0 } else { vector::least(&clock.dates) };
+    let base = if clock.is_empty() {
+        0
+    } else {
+        vector::least(&clock.dates)
+    };
     put_column(out, &clock.marks, 0);
     out.extend_from_slice(&date_bytes(base));
     put_column(out, &clock.dates, base);
@@ -94,18 +112,29 @@ fn put_values(out: &mut Vec<u8>, clock: &Clock) {
 
 #[inline]
 fn take_values(input: &mut &[u8], clock: &mut Clock) -> Result<(), StampError> {
-    let (marks, base) = (take_bytes(input)?, take_array::<{ size_of::<DateBytes>() }>(input)?);
+    let (marks, base) = (
+        take_bytes(input)?,
+        take_array::<{ size_of::<DateBytes>() }>(input)?,
+    );
     let (dates, floor) = (take_bytes(input)?, take_bytes(input)?);
     read_column(marks, size_of::<u64>(), clock.len(), 0, &mut clock.marks)?;
-    read_column(dates, size_of::<DateBytes>(), clock.len(), read(base), &mut clock.dates)?;
+    read_column(
+        dates,
+        size_of::<DateBytes>(),
+        clock.len(),
+        read(base),
+        &mut clock.dates,
+    )?;
     // A mark below the least wraps around, and one of seven bytes cannot be too great.
     let is_wide = marks.len() > 7 * clock.len();
-    if vector::bits(&clock.marks, MIN_MARK) > MAX_MARK || is_wide && vector::bits(&clock.marks, 0) > MAX_MARK
+    if vector::bits(&clock.marks, MIN_MARK) > MAX_MARK
+        || is_wide && vector::bits(&clock.marks, 0) > MAX_MARK
     {
         return Err(StampError::CounterOutOfRange);
     }
     // Offsets of up to four bytes cannot take a date of this century out of range.
-    let may_overflow = dates.len() > 4 * clock.len() || read(base) > date::MAX - u64::from(u32::MAX);
+    let may_overflow =
+        dates.len() > 4 * clock.len() || read(base) > date::MAX - u64::from(u32::MAX);
     if may_overflow && vector::bits(&clock.dates, 0) > date::MAX {
         return Err(StampError::DateOutOfRange);
     }
@@ -116,7 +145,11 @@ fn take_values(input: &mut &[u8], clock: &mut Clock) -> Result<(), StampError> {
         return Err(StampError::BadLayout);
     }
     for bytes in ranges {
-        let range = Range { from: read(&bytes[..5]), to: read(&bytes[5..10]), age: bytes[10] };
+        let range = Range {
+            from: read(&bytes[..5]),
+            to: read(&bytes[5..10]),
+            age: bytes[10],
+        };
         if range.from > range.to || range.age > MAX_AGE {
             return Err(StampError::DateOutOfRange);
         }
@@ -140,7 +173,9 @@ fn read_column(
     base: u64,
     values: &mut Vec<u64>,
 ) -> Result<(), StampError> {
-    let width = (1..=max_width).find(|width| width * len == bytes.len()).ok_or(StampError::BadLayout)?;
+    let width = (1..=max_width)
+        .find(|width| width * len == bytes.len())
+        .ok_or(StampError::BadLayout)?;
     values.resize(len, 0);
     vector::unpack(bytes, width, values, base);
     Ok(())

@@ -76,7 +76,9 @@ pub(crate) fn decode(header: &[u8], stamp: &mut Contents) -> Result<(), StampErr
     if header.len() > MAX_HEADER {
         return Err(StampError::Oversized(header.len()));
     }
-    let base64 = header.strip_prefix(VERSION.as_bytes()).ok_or_else(|| diagnose_version(header))?;
+    let base64 = header
+        .strip_prefix(VERSION.as_bytes())
+        .ok_or_else(|| diagnose_version(header))?;
     let mut envelope = std::mem::take(&mut stamp.envelope);
     envelope.clear();
     let result = match BASE64.decode_append(base64, &mut envelope) {
@@ -128,7 +130,11 @@ fn decode_envelope(mut input: &[u8], stamp: &mut Contents) -> Result<(), StampEr
             _ => {} // from a later release
         }
     }
-    if input.is_empty() { Ok(()) } else { Err(StampError::TrailingBytes) }
+    if input.is_empty() {
+        Ok(())
+    } else {
+        Err(StampError::TrailingBytes)
+    }
 }
 
 fn decode_scopes(mut body: &[u8], stamp: &mut Contents) -> Result<(), StampError> {
@@ -145,5 +151,8 @@ fn decode_scopes(mut body: &[u8], stamp: &mut Contents) -> Result<(), StampError
 }
 
 fn text(bytes: &[u8], limit: usize) -> Result<&str, StampError> {
-    str::from_utf8(bytes).ok().filter(|text| text.len() <= limit).ok_or(StampError::BadText)
+    str::from_utf8(bytes)
+        .ok()
+        .filter(|text| text.len() <= limit)
+        .ok_or(StampError::BadText)
 }

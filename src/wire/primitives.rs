@@ -75,11 +75,19 @@ pub(super) fn take_bytes<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], StampErro
 }
 
 #[inline]
-pub(super) fn take_array<'a, const LEN: usize>(input: &mut &'a [u8]) -> Result<&'a [u8; LEN], StampError> {
-    input.split_off(..LEN).and_then(<[u8]>::first_chunk).ok_or(StampError::Truncated)
+pub(super) fn take_array<'a, const LEN: usize>(
+    input: &mut &'a [u8],
+) -> Result<&'a [u8; LEN], StampError> {
+    input
+        .split_off(..LEN)
+        .and_then(<[u8]>::first_chunk)
+        .ok_or(StampError::Truncated)
 }
 
 #[inline]
 pub(super) fn take_byte(input: &mut &[u8]) -> Result<u8, StampError> {
-    input.split_off_first().copied().ok_or(StampError::Truncated)
+    input
+        .split_off_first()
+        .copied()
+        .ok_or(StampError::Truncated)
 }

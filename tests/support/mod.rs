@@ -16,7 +16,11 @@ pub(crate) const YEAR: i64 = 8760 * HOUR;
 
 /// `quick`, or `long` when `ANTECEDE_LONG` is set.
 pub(crate) fn scale(quick: usize, long: usize) -> usize {
-    if std::env::var_os("ANTECEDE_LONG").is_some() { long } else { quick }
+    if std::env::var_os("ANTECEDE_LONG").is_some() {
+        long
+    } else {
+        quick
+    }
 }
 
 /// True time in milliseconds, which the test advances.
@@ -35,8 +39,9 @@ impl Time {
     /// A node on a host whose clock is off by `skew`.
     pub(crate) fn builder(&self, name: &str, skew: i64) -> NodeBuilder {
         let time = self.clone();
-        let now =
-            move || SystemTime::UNIX_EPOCH + Duration::from_millis((57 * YEAR + time.now() + skew) as u64);
+        let now = move || {
+            SystemTime::UNIX_EPOCH + Duration::from_millis((57 * YEAR + time.now() + skew) as u64)
+        };
         Node::builder(name).time(now)
     }
 
@@ -71,7 +76,9 @@ impl<T: Clone + Send + 'static> Tape<T> {
 /// Publishes to `destination`, and returns the headers that went out.
 pub(crate) fn send_to(publisher: &Publisher, destination: &str) -> HeaderMap {
     let mut headers = HeaderMap::new();
-    publisher.prepare(&mut headers, Route::new(destination)).sent();
+    publisher
+        .prepare(&mut headers, Route::new(destination))
+        .sent();
     headers
 }
 
@@ -96,7 +103,11 @@ pub(crate) fn carrying(header: impl Into<Vec<u8>>) -> HeaderMap {
 }
 
 pub(crate) fn kinds(causality: &Causality) -> Vec<FindingKind> {
-    causality.findings().iter().map(|finding| finding.kind()).collect()
+    causality
+        .findings()
+        .iter()
+        .map(|finding| finding.kind())
+        .collect()
 }
 
 /// Events and the edges between them. Each event's past is a bit set.
@@ -109,7 +120,9 @@ impl Graph {
         let mut past = vec![0; self.0.len().div_ceil(64)];
         for cause in causes {
             past[cause / 64] |= 1 << (cause % 64);
-            past.iter_mut().zip(&self.0[cause]).for_each(|(word, inherited)| *word |= inherited);
+            past.iter_mut()
+                .zip(&self.0[cause])
+                .for_each(|(word, inherited)| *word |= inherited);
         }
         self.0.push(past);
         self.0.len() - 1

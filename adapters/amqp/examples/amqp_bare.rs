@@ -9,14 +9,36 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let connection = lapin::Connection::connect(&url, Default::default()).await?;
 
     let channel = connection.create_channel().await?;
-    channel.queue_declare("orders".into(), QueueDeclareOptions::durable(), Default::default()).await?;
-    let mut orders =
-        channel.basic_consume("orders".into(), "".into(), Default::default(), Default::default()).await?;
     channel
-        .basic_publish("".into(), "orders".into(), Default::default(), b"order 7", Default::default())
+        .queue_declare(
+            "orders".into(),
+            QueueDeclareOptions::durable(),
+            Default::default(),
+        )
+        .await?;
+    let mut orders = channel
+        .basic_consume(
+            "orders".into(),
+            "".into(),
+            Default::default(),
+            Default::default(),
+        )
+        .await?;
+    channel
+        .basic_publish(
+            "".into(),
+            "orders".into(),
+            Default::default(),
+            b"order 7",
+            Default::default(),
+        )
         .await?;
     let delivery = orders.next().await.ok_or("the connection closed")??;
-    println!("{:?} on {}", str::from_utf8(&delivery.data)?, delivery.routing_key);
+    println!(
+        "{:?} on {}",
+        str::from_utf8(&delivery.data)?,
+        delivery.routing_key
+    );
     delivery.ack(Default::default()).await?;
     Ok(())
 }

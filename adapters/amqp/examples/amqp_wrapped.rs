@@ -7,18 +7,47 @@ use lapin::options::QueueDeclareOptions;
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let url = std::env::var("AMQP_URL").unwrap_or("amqp://127.0.0.1:5672/%2f".into());
     let node = antecede::Node::builder("billing").build()?;
-    let connection = antecede_amqp::wrap(lapin::Connection::connect(&url, Default::default()).await?, &node);
+    let connection = antecede_amqp::wrap(
+        lapin::Connection::connect(&url, Default::default()).await?,
+        &node,
+    );
 
     let channel = connection.create_channel().await?;
-    channel.queue_declare("orders".into(), QueueDeclareOptions::durable(), Default::default()).await?;
-    let mut orders =
-        channel.basic_consume("orders".into(), "".into(), Default::default(), Default::default()).await?;
     channel
-        .basic_publish("".into(), "orders".into(), Default::default(), b"order 7", Default::default())
+        .queue_declare(
+            "orders".into(),
+            QueueDeclareOptions::durable(),
+            Default::default(),
+        )
+        .await?;
+    let mut orders = channel
+        .basic_consume(
+            "orders".into(),
+            "".into(),
+            Default::default(),
+            Default::default(),
+        )
+        .await?;
+    channel
+        .basic_publish(
+            "".into(),
+            "orders".into(),
+            Default::default(),
+            b"order 7",
+            Default::default(),
+        )
         .await?;
     let delivery = orders.next().await.ok_or("the connection closed")??;
-    println!("{:?} on {}", str::from_utf8(&delivery.data)?, delivery.routing_key);
-    println!("{}: {:?}", delivery.causality().status(), delivery.causality().findings());
+    println!(
+        "{:?} on {}",
+        str::from_utf8(&delivery.data)?,
+        delivery.routing_key
+    );
+    println!(
+        "{}: {:?}",
+        delivery.causality().status(),
+        delivery.causality().findings()
+    );
     delivery.ack(Default::default()).await?;
     Ok(())
 }

@@ -49,7 +49,9 @@ impl Acker {
 
     fn settles(&self, multiple: bool) -> Option<Vec<lapin::Acker>> {
         // After a recovery, this tag may be another delivery's.
-        self.raw.usable().then(|| self.ledger.settle(self.tag, multiple))?
+        self.raw
+            .usable()
+            .then(|| self.ledger.settle(self.tag, multiple))?
     }
 }
 
@@ -95,17 +97,39 @@ impl Ledger {
         // Tag zero means all.
         let count = match tag {
             0 => unsettled.len(),
-            _ => unsettled.keys().position(|&entered| entered == tag).map_or(0, |at| at + 1),
+            _ => unsettled
+                .keys()
+                .position(|&entered| entered == tag)
+                .map_or(0, |at| at + 1),
         };
-        Some((0..count).filter_map(|_| unsettled.pop_front()).map(|(_, acker)| acker).collect())
+        Some(
+            (0..count)
+                .filter_map(|_| unsettled.pop_front())
+                .map(|(_, acker)| acker)
+                .collect(),
+        )
     }
 }
 
 pub(crate) async fn ack_each(ackers: Vec<lapin::Acker>) -> Result<bool> {
-    Ok(try_join_all(ackers.iter().map(|acker| acker.ack(BasicAckOptions::default()))).await?.contains(&true))
+    Ok(try_join_all(
+        ackers
+            .iter()
+            .map(|acker| acker.ack(BasicAckOptions::default())),
+    )
+    .await?
+    .contains(&true))
 }
 
-pub(crate) async fn nack_each(ackers: Vec<lapin::Acker>, options: BasicNackOptions) -> Result<bool> {
-    let options = BasicNackOptions { multiple: false, ..options };
-    Ok(try_join_all(ackers.iter().map(|acker| acker.nack(options))).await?.contains(&true))
+pub(crate) async fn nack_each(
+    ackers: Vec<lapin::Acker>,
+    options: BasicNackOptions,
+) -> Result<bool> {
+    let options = BasicNackOptions {
+        multiple: false,
+        ..options
+    };
+    Ok(try_join_all(ackers.iter().map(|acker| acker.nack(options)))
+        .await?
+        .contains(&true))
 }

@@ -55,7 +55,10 @@ impl Channel {
             ledger: Arc::default(),
             polled: Mutex::new(LruCache::new(MAX_POLLED_QUEUES)),
         };
-        Ok(Self { shared: Arc::new(shared), publisher: Publisher::new(node, SYSTEM) })
+        Ok(Self {
+            shared: Arc::new(shared),
+            publisher: Publisher::new(node, SYSTEM),
+        })
     }
 
     /// The channel itself. What goes through it carries no clock.
@@ -75,8 +78,10 @@ impl Channel {
         let destination = destination(exchange.as_str(), routing_key.as_str());
         let headers = Outgoing::new(properties, self.shared.frame_max);
         let mut written = pin!(futures_util::future::MaybeDone::Gone);
-        let publication =
-            self.publisher.send(headers, route(&destination, payload.len()), |headers, publication| {
+        let publication = self.publisher.send(
+            headers,
+            route(&destination, payload.len()),
+            |headers, publication| {
                 // The first poll enqueues the frames, and dropping the future no longer stops them.
                 written.set(maybe_done(self.raw().basic_publish(
                     exchange,
@@ -86,12 +91,23 @@ impl Channel {
                     headers.into_properties(),
                 )));
                 written.as_mut().now_or_never();
-                let is_refused = written.as_mut().output_mut().is_some_and(|result| result.is_err());
-                if is_refused { None } else { self.shared.transaction.claim(publication) }
-            });
+                let is_refused = written
+                    .as_mut()
+                    .output_mut()
+                    .is_some_and(|result| result.is_err());
+                if is_refused {
+                    None
+                } else {
+                    self.shared.transaction.claim(publication)
+                }
+            },
+        );
         written.as_mut().await;
         let raw = written.take_output().expect("awaited above")?;
-        Ok(PublisherConfirm { raw, publication: publication.filter(|_| self.status().confirm()) })
+        Ok(PublisherConfirm {
+            raw,
+            publication: publication.filter(|_| self.status().confirm()),
+        })
     }
 
     /// As [`lapin::Channel::basic_consume`].
@@ -102,10 +118,16 @@ impl Channel {
         options: BasicConsumeOptions,
         arguments: FieldTable,
     ) -> Result<Consumer> {
-        let raw = self.raw().basic_consume(queue, consumer_tag, options, arguments).await?;
+        let raw = self
+            .raw()
+            .basic_consume(queue, consumer_tag, options, arguments)
+            .await?;
         Ok(Consumer {
             raw,
-            receiver: self.receiver(Subscription::new(self.publisher.node(), SYSTEM), options.no_ack),
+            receiver: self.receiver(
+                Subscription::new(self.publisher.node(), SYSTEM),
+                options.no_ack,
+            ),
         })
     }
 
@@ -121,16 +143,27 @@ impl Channel {
         let node = self.publisher.node();
         let subscription = {
             let (mut polled, key) = (self.shared.polled.lock(), (node.id(), queue));
-            let subscription = polled.remove(&key).unwrap_or_else(|| Subscription::new(node, SYSTEM));
+            let subscription = polled
+                .remove(&key)
+                .unwrap_or_else(|| Subscription::new(node, SYSTEM));
             polled.insert(key, subscription.clone());
             subscription
         };
-        let delivery = self.receiver(subscription, options.no_ack).deliver(raw.delivery);
-        Ok(Some(BasicGetMessage { delivery, message_count: raw.message_count }))
+        let delivery = self
+            .receiver(subscription, options.no_ack)
+            .deliver(raw.delivery);
+        Ok(Some(BasicGetMessage {
+            delivery,
+            message_count: raw.message_count,
+        }))
     }
 
     /// As [`lapin::Channel::basic_ack`], with `multiple` as on an [`Acker`](crate::Acker).
-    pub async fn basic_ack(&self, delivery_tag: DeliveryTag, options: BasicAckOptions) -> Result<()> {
+    pub async fn basic_ack(
+        &self,
+        delivery_tag: DeliveryTag,
+        options: BasicAckOptions,
+    ) -> Result<()> {
         match self.shared.ledger.settle(delivery_tag, options.multiple) {
             Some(ackers) => ack_each(ackers).await.map(|_| ()),
             None => self.raw().basic_ack(delivery_tag, options).await,
@@ -138,7 +171,11 @@ impl Channel {
     }
 
     /// As [`lapin::Channel::basic_nack`], with `multiple` as on an [`Acker`](crate::Acker).
-    pub async fn basic_nack(&self, delivery_tag: DeliveryTag, options: BasicNackOptions) -> Result<()> {
+    pub async fn basic_nack(
+        &self,
+        delivery_tag: DeliveryTag,
+        options: BasicNackOptions,
+    ) -> Result<()> {
         match self.shared.ledger.settle(delivery_tag, options.multiple) {
             Some(ackers) => nack_each(ackers, options).await.map(|_| ()),
             None => self.raw().basic_nack(delivery_tag, options).await,
@@ -146,7 +183,11 @@ impl Channel {
     }
 
     /// As [`lapin::Channel::basic_reject`].
-    pub async fn basic_reject(&self, delivery_tag: DeliveryTag, options: BasicRejectOptions) -> Result<()> {
+    pub async fn basic_reject(
+        &self,
+        delivery_tag: DeliveryTag,
+        options: BasicRejectOptions,
+    ) -> Result<()> {
         self.shared.ledger.settle(delivery_tag, false);
         self.raw().basic_reject(delivery_tag, options).await
     }
@@ -165,7 +206,10 @@ impl Channel {
 
     /// As [`lapin::Channel::tx_select`]. Publishes then count in conflicts only once committed.
     pub async fn tx_select(&self) -> Result<()> {
-        self.raw().tx_select().await.inspect(|()| self.shared.transaction.begin())
+        self.raw()
+            .tx_select()
+            .await
+            .inspect(|()| self.shared.transaction.begin())
     }
 
     /// As [`lapin::Channel::tx_commit`].
@@ -210,7 +254,12 @@ impl Channel {
     }
 
     fn receiver(&self, subscription: Subscription, no_ack: bool) -> Receiver {
-        Receiver { subscription, ledger: self.shared.ledger.clone(), no_ack, key_of: None }
+        Receiver {
+            subscription,
+            ledger: self.shared.ledger.clone(),
+            no_ack,
+            key_of: None,
+        }
     }
 }
 
@@ -220,6 +269,9 @@ impl Stamping for Channel {
     }
 
     fn with_publisher(&self, publisher: Publisher) -> Self {
-        Self { shared: self.shared.clone(), publisher }
+        Self {
+            shared: self.shared.clone(),
+            publisher,
+        }
     }
 }

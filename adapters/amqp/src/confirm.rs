@@ -19,7 +19,10 @@ impl Future for PublisherConfirm {
         let result = ready!(self.raw.poll_unpin(cx));
         if let Some(publication) = self.publication.take() {
             // After an error, such as a lost connection, the broker may well have the message.
-            publication.settle(!matches!(result, Ok(Confirmation::Nack(_) | Confirmation::Ack(Some(_)))));
+            publication.settle(!matches!(
+                result,
+                Ok(Confirmation::Nack(_) | Confirmation::Ack(Some(_)))
+            ));
         }
         Poll::Ready(result)
     }

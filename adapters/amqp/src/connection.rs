@@ -14,7 +14,10 @@ pub struct Connection {
 
 impl Connection {
     pub(crate) fn new(raw: lapin::Connection, node: &Node) -> Self {
-        Self { raw, node: node.clone() }
+        Self {
+            raw,
+            node: node.clone(),
+        }
     }
 
     /// The connection itself. Channels made from it carry no clock.

@@ -33,7 +33,10 @@ impl Consumer {
     /// As [`lapin::Consumer::set_delegate`]. Deliveries are merged in order, each just before the
     /// delegate is called; the futures that it returns run concurrently, as ever.
     pub fn set_delegate<D: ConsumerDelegate + 'static>(&self, delegate: D) {
-        self.raw.set_delegate(Merging { receiver: self.receiver.clone(), delegate });
+        self.raw.set_delegate(Merging {
+            receiver: self.receiver.clone(),
+            delegate,
+        });
     }
 
     antecede::__forward! { "lapin::Consumer" at [raw];
@@ -46,7 +49,9 @@ impl Stream for Consumer {
     type Item = Result<Delivery>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.raw.poll_next_unpin(cx).map_ok(|raw| self.receiver.deliver(raw))
+        self.raw
+            .poll_next_unpin(cx)
+            .map_ok(|raw| self.receiver.deliver(raw))
     }
 }
 
@@ -66,8 +71,15 @@ impl Source for Consumer {
     }
 
     fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Self::Raw, Self::Item>>> {
-        let taken = self.raw.poll_next_unpin(cx).map_ok(|raw| (raw, self.receiver.ledger.recoveries()));
-        taken.map(|next| Some(Taken::from_result(next?, |(raw, _)| self.receiver.read(raw))))
+        let taken = self
+            .raw
+            .poll_next_unpin(cx)
+            .map_ok(|raw| (raw, self.receiver.ledger.recoveries()));
+        taken.map(|next| {
+            Some(Taken::from_result(next?, |(raw, _)| {
+                self.receiver.read(raw)
+            }))
+        })
     }
 
     // When a channel is lost or told to recover, the broker requeues all that it had delivered there.
@@ -107,7 +119,8 @@ struct Merging<D> {
 impl<D: ConsumerDelegate> lapin::ConsumerDelegate for Merging<D> {
     // lapin makes this call in the order of delivery, and only then spawns the future.
     fn on_new_delivery(&self, delivery: lapin::message::DeliveryResult) -> BoxFuture<'static, ()> {
-        self.delegate.on_new_delivery(delivery.map(|raw| Some(self.receiver.deliver(raw?))))
+        self.delegate
+            .on_new_delivery(delivery.map(|raw| Some(self.receiver.deliver(raw?))))
     }
 
     fn drop_prefetched_messages(&self) -> BoxFuture<'static, ()> {

@@ -27,7 +27,12 @@ pub(crate) struct Outgoing {
 impl Outgoing {
     pub(crate) fn new(properties: BasicProperties, frame_max: usize) -> Self {
         let table = properties.headers().clone().unwrap_or_default();
-        Self { only_ours: table.inner().is_empty().then_some(0), properties, table, frame_max }
+        Self {
+            only_ours: table.inner().is_empty().then_some(0),
+            properties,
+            table,
+            frame_max,
+        }
     }
 
     pub(crate) fn into_properties(self) -> BasicProperties {
@@ -47,7 +52,8 @@ impl Headers for Outgoing {
 impl HeadersMut for Outgoing {
     fn set(&mut self, name: &'static str, value: String) {
         self.only_ours = self.only_ours.map(|bytes| bytes + name.len() + value.len());
-        self.table.insert(name.into(), AMQPValue::LongString(value.into()));
+        self.table
+            .insert(name.into(), AMQPValue::LongString(value.into()));
     }
 
     fn remove(&mut self, name: &'static str) {
@@ -61,12 +67,16 @@ impl HeadersMut for Outgoing {
     /// Properties past one frame make the broker close the whole connection.
     fn fits(&self) -> bool {
         let room = self.frame_max - FRAME_OVERHEAD;
-        if self.only_ours.is_some_and(|bytes| bytes + MAX_OTHER_PROPERTIES <= room) {
+        if self
+            .only_ours
+            .is_some_and(|bytes| bytes + MAX_OTHER_PROPERTIES <= room)
+        {
             return true;
         }
         let properties = self.properties.clone().with_headers(self.table.clone());
         // What cannot be serialized is the client's to refuse.
-        gen_properties(&properties)(Vec::new().into()).map_or(true, |written| written.write.len() <= room)
+        gen_properties(&properties)(Vec::new().into())
+            .map_or(true, |written| written.write.len() <= room)
     }
 }
 
@@ -81,10 +91,17 @@ fn bytes<'a>(table: &'a FieldTable, name: &str) -> Option<&'a [u8]> {
 
 /// `exchange:routing key`, as OpenTelemetry names it; for the default exchange, the key alone.
 pub(crate) fn destination(exchange: &str, routing_key: &str) -> String {
-    if exchange.is_empty() { routing_key.to_owned() } else { [exchange, ":", routing_key].concat() }
+    if exchange.is_empty() {
+        routing_key.to_owned()
+    } else {
+        [exchange, ":", routing_key].concat()
+    }
 }
 
 pub(crate) fn route(destination: &str, body_size: usize) -> Route<'_> {
-    let is_reply = destination.starts_with("amq.rabbitmq.reply-to") || destination.starts_with("amq.gen-");
-    Route::new(destination).temporary(is_reply).body_size(body_size)
+    let is_reply =
+        destination.starts_with("amq.rabbitmq.reply-to") || destination.starts_with("amq.gen-");
+    Route::new(destination)
+        .temporary(is_reply)
+        .body_size(body_size)
 }

@@ -23,9 +23,11 @@ pub(crate) struct Receiver {
 impl Receiver {
     pub(crate) fn read(&self, raw: &lapin::message::Delivery) -> Arrival {
         let destination = destination(raw.exchange.as_str(), raw.routing_key.as_str());
-        self.subscription.read(&Incoming(&raw.properties), route(&destination, raw.data.len()), || {
-            self.key_of.as_ref()?(raw)
-        })
+        self.subscription.read(
+            &Incoming(&raw.properties),
+            route(&destination, raw.data.len()),
+            || self.key_of.as_ref()?(raw),
+        )
     }
 
     pub(crate) fn hand_over(&self, raw: lapin::message::Delivery, arrival: Arrival) -> Delivery {
@@ -41,9 +43,22 @@ impl Receiver {
         if !self.no_ack {
             self.ledger.enter(delivery_tag, &acker);
         }
-        let acker = Acker { raw: acker, tag: delivery_tag, ledger: self.ledger.clone() };
+        let acker = Acker {
+            raw: acker,
+            tag: delivery_tag,
+            ledger: self.ledger.clone(),
+        };
         let causality = self.subscription.hand_over(arrival);
-        Delivery { delivery_tag, exchange, routing_key, redelivered, properties, data, acker, causality }
+        Delivery {
+            delivery_tag,
+            exchange,
+            routing_key,
+            redelivered,
+            properties,
+            data,
+            acker,
+            causality,
+        }
     }
 
     pub(crate) fn deliver(&self, raw: lapin::message::Delivery) -> Delivery {

@@ -23,11 +23,18 @@ impl<C: ConsumerContext> BaseConsumer<C> {
 
     /// As [`rdkafka::consumer::BaseConsumer::iter`], merged.
     pub fn iter(&self) -> Iter<'_, C> {
-        Iter { raw: self.raw.iter(), receiver: &self.role }
+        Iter {
+            raw: self.raw.iter(),
+            receiver: &self.role,
+        }
     }
 
     /// As [`rdkafka::consumer::BaseConsumer::split_partition_queue`].
-    pub fn split_partition_queue(self: &Arc<Self>, topic: &str, partition: i32) -> Option<PartitionQueue<C>> {
+    pub fn split_partition_queue(
+        self: &Arc<Self>,
+        topic: &str,
+        partition: i32,
+    ) -> Option<PartitionQueue<C>> {
         Some(PartitionQueue {
             raw: self.raw.split_partition_queue(topic, partition)?,
             consumer: self.clone(),
@@ -85,7 +92,9 @@ pub struct PartitionQueue<C: ConsumerContext> {
 impl<C: ConsumerContext> PartitionQueue<C> {
     /// As [`rdkafka::consumer::base_consumer::PartitionQueue::poll`], merged.
     pub fn poll<T: Into<Timeout>>(&self, timeout: T) -> Option<KafkaResult<BorrowedMessage<'_>>> {
-        self.raw.poll(timeout).map(|raw| self.consumer.role.deliver(raw))
+        self.raw
+            .poll(timeout)
+            .map(|raw| self.consumer.role.deliver(raw))
     }
 
     antecede::__forward! { "rdkafka::consumer::base_consumer::PartitionQueue" at [raw];

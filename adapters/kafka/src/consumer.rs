@@ -6,7 +6,9 @@ use std::sync::OnceLock;
 use antecede::Node;
 use antecede::transport::{Arrival, Route, Subscription};
 use parking_lot::Mutex;
-use rdkafka::consumer::{CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata, RebalanceProtocol};
+use rdkafka::consumer::{
+    CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata, RebalanceProtocol,
+};
 use rdkafka::error::KafkaResult;
 use rdkafka::groups::GroupList;
 use rdkafka::message::{self as raw, Message};
@@ -30,15 +32,24 @@ pub struct Receiver {
 
 impl Role for Receiver {
     fn new(node: &Node) -> Self {
-        Self { subscription: Subscription::new(node, SYSTEM), key_of: None, offsets: OnceLock::new() }
+        Self {
+            subscription: Subscription::new(node, SYSTEM),
+            key_of: None,
+            offsets: OnceLock::new(),
+        }
     }
 }
 
 impl Receiver {
     pub(crate) fn read(&self, raw: &raw::BorrowedMessage<'_>) -> Arrival {
-        let route = Route::new(raw.topic()).record_key(raw.key()).position(raw.partition(), raw.offset());
-        self.subscription
-            .read(&Incoming(raw.headers()), route.body_size(raw.payload_len()), || self.key_of.as_ref()?(raw))
+        let route = Route::new(raw.topic())
+            .record_key(raw.key())
+            .position(raw.partition(), raw.offset());
+        self.subscription.read(
+            &Incoming(raw.headers()),
+            route.body_size(raw.payload_len()),
+            || self.key_of.as_ref()?(raw),
+        )
     }
 
     pub(crate) fn hand_over<'a>(
@@ -46,7 +57,10 @@ impl Receiver {
         raw: raw::BorrowedMessage<'a>,
         arrival: Arrival,
     ) -> BorrowedMessage<'a> {
-        BorrowedMessage { raw, causality: self.subscription.hand_over(arrival) }
+        BorrowedMessage {
+            raw,
+            causality: self.subscription.hand_over(arrival),
+        }
     }
 
     pub(crate) fn deliver<'a>(
@@ -83,11 +97,16 @@ impl Receiver {
         list: &TopicPartitionList,
         limit: fn(&mut Partition, i64) -> i64,
     ) -> KafkaResult<Option<TopicPartitionList>> {
-        let Some(mut offsets) = self.offsets.get().map(Mutex::lock) else { return Ok(None) };
+        let Some(mut offsets) = self.offsets.get().map(Mutex::lock) else {
+            return Ok(None);
+        };
         let list = list.clone();
         for mut element in list.elements() {
             if let Offset::Offset(position) = element.offset() {
-                let position = limit(offsets.partition(element.topic(), element.partition()), position);
+                let position = limit(
+                    offsets.partition(element.topic(), element.partition()),
+                    position,
+                );
                 element.set_offset(Offset::Offset(position))?;
             }
         }
@@ -132,18 +151,36 @@ macro_rules! forward {
 /// message.
 impl<T: Client<Role = Receiver> + Consumer<C>, C: ConsumerContext> Consumer<C> for Wrapped<T> {
     fn commit(&self, list: &TopicPartitionList, mode: CommitMode) -> KafkaResult<()> {
-        self.raw.commit(self.role.limited(list, Partition::commit)?.as_ref().unwrap_or(list), mode)
+        self.raw.commit(
+            self.role
+                .limited(list, Partition::commit)?
+                .as_ref()
+                .unwrap_or(list),
+            mode,
+        )
     }
 
-    fn commit_message(&self, message: &raw::BorrowedMessage<'_>, mode: CommitMode) -> KafkaResult<()> {
+    fn commit_message(
+        &self,
+        message: &raw::BorrowedMessage<'_>,
+        mode: CommitMode,
+    ) -> KafkaResult<()> {
         match self.role.offsets.get() {
-            Some(_) => self.commit(&after(message.topic(), message.partition(), message.offset())?, mode),
+            Some(_) => self.commit(
+                &after(message.topic(), message.partition(), message.offset())?,
+                mode,
+            ),
             None => self.raw.commit_message(message, mode),
         }
     }
 
     fn store_offsets(&self, list: &TopicPartitionList) -> KafkaResult<()> {
-        self.raw.store_offsets(self.role.limited(list, Partition::commit)?.as_ref().unwrap_or(list))
+        self.raw.store_offsets(
+            self.role
+                .limited(list, Partition::commit)?
+                .as_ref()
+                .unwrap_or(list),
+        )
     }
 
     fn store_offset(&self, topic: &str, partition: i32, offset: i64) -> KafkaResult<()> {
@@ -178,15 +215,23 @@ impl<T: Client<Role = Receiver> + Consumer<C>, C: ConsumerContext> Consumer<C> f
         timeout: W,
     ) -> KafkaResult<TopicPartitionList> {
         let results = self.raw.seek_partitions(list, timeout)?;
-        for moved in results.elements().iter().filter(|element| element.error().is_ok()) {
-            self.role.sought(moved.topic(), moved.partition(), moved.offset());
+        for moved in results
+            .elements()
+            .iter()
+            .filter(|element| element.error().is_ok())
+        {
+            self.role
+                .sought(moved.topic(), moved.partition(), moved.offset());
         }
         Ok(results)
     }
 
     fn position(&self) -> KafkaResult<TopicPartitionList> {
         let list = self.raw.position()?;
-        Ok(self.role.limited(&list, |partition, position| partition.behind_held(position))?.unwrap_or(list))
+        Ok(self
+            .role
+            .limited(&list, |partition, position| partition.behind_held(position))?
+            .unwrap_or(list))
     }
 
     forward! {

@@ -4,7 +4,9 @@ use std::ffi::{CStr, CString};
 use std::ptr;
 
 use antecede::transport::{Headers, HeadersMut};
-use rdkafka::bindings::{rd_kafka_conf, rd_kafka_conf_get, rd_kafka_header_get_last, rd_kafka_header_remove};
+use rdkafka::bindings::{
+    rd_kafka_conf, rd_kafka_conf_get, rd_kafka_header_get_last, rd_kafka_header_remove,
+};
 use rdkafka::client::{Client, ClientContext};
 use rdkafka::message::{BorrowedHeaders, Header, Message, OwnedHeaders};
 use rdkafka::types::{RDKafkaConfRes, RDKafkaHeaders, RDKafkaRespErr};
@@ -28,7 +30,10 @@ impl Headers for Outgoing {
 impl HeadersMut for Outgoing {
     fn set(&mut self, name: &'static str, value: String) {
         self.remove(name);
-        self.0 = Some(self.0.take().unwrap_or_default().insert(Header { key: name, value: Some(&value) }));
+        self.0 = Some(self.0.take().unwrap_or_default().insert(Header {
+            key: name,
+            value: Some(&value),
+        }));
     }
 
     fn remove(&mut self, name: &'static str) {

@@ -22,7 +22,8 @@ use crate::{Client, Wrapped};
 const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 
 /// A wrapped [`rdkafka::producer::FutureProducer`].
-pub type FutureProducer<C = DefaultClientContext, R = DefaultRuntime> = Wrapped<raw::FutureProducer<C, R>>;
+pub type FutureProducer<C = DefaultClientContext, R = DefaultRuntime> =
+    Wrapped<raw::FutureProducer<C, R>>;
 
 impl<C: ClientContext + 'static, R> Client for raw::FutureProducer<C, R> {
     type Role = Sender;
@@ -40,7 +41,11 @@ impl<C: ClientContext + 'static, R: AsyncRuntime> FutureProducer<C, R> {
         loop {
             let error;
             (error, record) = match self.send_result(record) {
-                Ok(delivery) => return delivery.await.expect("the producer is borrowed, so it still runs"),
+                Ok(delivery) => {
+                    return delivery
+                        .await
+                        .expect("the producer is borrowed, so it still runs");
+                }
                 Err(refusal) => refusal,
             };
             let waited = first_refusal.get_or_insert_with(Instant::now).elapsed();
@@ -59,8 +64,14 @@ impl<C: ClientContext + 'static, R: AsyncRuntime> FutureProducer<C, R> {
         &self,
         record: FutureRecord<'a, K, P>,
     ) -> Result<DeliveryFuture, (KafkaError, FutureRecord<'a, K, P>)> {
-        let (raw, publication) = self.role.send(record, |record| self.raw.send_result(record))?;
-        Ok(DeliveryFuture { raw, publication, producer: Arc::downgrade(&self.raw) as _ })
+        let (raw, publication) = self
+            .role
+            .send(record, |record| self.raw.send_result(record))?;
+        Ok(DeliveryFuture {
+            raw,
+            publication,
+            producer: Arc::downgrade(&self.raw) as _,
+        })
     }
 
     antecede::__forward! { "rdkafka::producer::FutureProducer" at [raw];
@@ -68,11 +79,31 @@ impl<C: ClientContext + 'static, R: AsyncRuntime> FutureProducer<C, R> {
     }
 }
 
-fn into_message<K: ToBytes + ?Sized, P: ToBytes + ?Sized>(record: FutureRecord<'_, K, P>) -> OwnedMessage {
-    let FutureRecord { topic, partition, payload, key, timestamp, headers } = record;
-    let (payload, key) = (payload.map(|it| it.to_bytes().to_vec()), key.map(|it| it.to_bytes().to_vec()));
+fn into_message<K: ToBytes + ?Sized, P: ToBytes + ?Sized>(
+    record: FutureRecord<'_, K, P>,
+) -> OwnedMessage {
+    let FutureRecord {
+        topic,
+        partition,
+        payload,
+        key,
+        timestamp,
+        headers,
+    } = record;
+    let (payload, key) = (
+        payload.map(|it| it.to_bytes().to_vec()),
+        key.map(|it| it.to_bytes().to_vec()),
+    );
     let timestamp = timestamp.map_or(Timestamp::NotAvailable, Timestamp::CreateTime);
-    OwnedMessage::new(payload, key, topic.to_owned(), timestamp, partition.unwrap_or(-1), 0, headers)
+    OwnedMessage::new(
+        payload,
+        key,
+        topic.to_owned(),
+        timestamp,
+        partition.unwrap_or(-1),
+        0,
+        headers,
+    )
 }
 
 /// An [`rdkafka::producer::DeliveryFuture`] that also tells the node when a record failed.
@@ -95,16 +126,23 @@ impl Future for DeliveryFuture {
                 && is_too_large(error)
                 && let mut headers = message.headers().cloned()
                 && leave_off(publication, &mut headers)
-                && let Some(retry) =
-                    this.producer.upgrade().and_then(|producer| producer.resend(message, headers))
+                && let Some(retry) = this
+                    .producer
+                    .upgrade()
+                    .and_then(|producer| producer.resend(message, headers))
             {
                 this.raw = retry;
                 continue;
             }
             if let Some(publication) = this.publication.take() {
                 // A record that timed out may well have been written.
-                let code = result.as_ref().err().map(|(error, _)| error.rdkafka_error_code());
-                publication.settle(code.is_none_or(|code| code == Some(RDKafkaErrorCode::MessageTimedOut)));
+                let code = result
+                    .as_ref()
+                    .err()
+                    .map(|(error, _)| error.rdkafka_error_code());
+                publication.settle(
+                    code.is_none_or(|code| code == Some(RDKafkaErrorCode::MessageTimedOut)),
+                );
             }
             return Poll::Ready(Ok(result));
         }
@@ -119,13 +157,24 @@ impl fmt::Debug for DeliveryFuture {
 
 /// A producer with its type parameters erased.
 trait Resend: Send + Sync {
-    fn resend(&self, message: &OwnedMessage, headers: Option<OwnedHeaders>) -> Option<raw::DeliveryFuture>;
+    fn resend(
+        &self,
+        message: &OwnedMessage,
+        headers: Option<OwnedHeaders>,
+    ) -> Option<raw::DeliveryFuture>;
 }
 
 impl<C: ClientContext + 'static, R: AsyncRuntime> Resend for raw::FutureProducer<C, R> {
-    fn resend(&self, message: &OwnedMessage, headers: Option<OwnedHeaders>) -> Option<raw::DeliveryFuture> {
-        let (topic, partition, timestamp) =
-            (message.topic(), Some(message.partition()), message.timestamp().to_millis());
+    fn resend(
+        &self,
+        message: &OwnedMessage,
+        headers: Option<OwnedHeaders>,
+    ) -> Option<raw::DeliveryFuture> {
+        let (topic, partition, timestamp) = (
+            message.topic(),
+            Some(message.partition()),
+            message.timestamp().to_millis(),
+        );
         self.send_result(FutureRecord {
             topic,
             partition,

@@ -53,7 +53,10 @@ const SYSTEM: &str = "kafka";
 
 /// Makes a producer stamp what it sends, or a consumer merge what it delivers, as `node`.
 pub fn wrap<T: Client>(client: T, node: &Node) -> Wrapped<T> {
-    Wrapped { raw: Arc::new(client), role: T::Role::new(node) }
+    Wrapped {
+        raw: Arc::new(client),
+        role: T::Role::new(node),
+    }
 }
 
 /// One of rdkafka's producers or consumers, wrapped. Each has an alias of its own name.
@@ -73,7 +76,9 @@ impl<T: Client> Wrapped<T> {
 
 impl<T: Client> fmt::Debug for Wrapped<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Wrapped").field(&std::any::type_name::<T>()).finish()
+        f.debug_tuple("Wrapped")
+            .field(&std::any::type_name::<T>())
+            .finish()
     }
 }
 

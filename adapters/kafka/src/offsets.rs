@@ -16,7 +16,11 @@ impl Offsets {
         if !self.0.contains_key(topic) {
             self.0.insert(topic.to_owned(), HashMap::new());
         }
-        self.0.get_mut(topic).expect("inserted above").entry(partition).or_default()
+        self.0
+            .get_mut(topic)
+            .expect("inserted above")
+            .entry(partition)
+            .or_default()
     }
 }
 
@@ -83,11 +87,18 @@ impl Partition {
 
     /// The position to commit, when the application asks for `position`.
     pub(crate) fn commit(&mut self, position: i64) -> i64 {
-        let last = self.handed.iter().position(|&offset| offset + 1 == position);
+        let last = self
+            .handed
+            .iter()
+            .position(|&offset| offset + 1 == position);
         self.finish(last.map_or(0, |at| at + 1));
         // A repeat, or a position of the application's own, is never raised.
         let ceiling = if last.is_some() { self.next } else { position };
-        self.behind_held(self.unfinished.first().map_or(ceiling, |&open| open.min(ceiling)))
+        self.behind_held(
+            self.unfinished
+                .first()
+                .map_or(ceiling, |&open| open.min(ceiling)),
+        )
     }
 
     fn finish(&mut self, count: usize) {
@@ -114,7 +125,11 @@ mod tests {
         assert_eq!(partition.commit(3), 0);
         partition.hand_over(0);
         partition.hand_over(1);
-        assert_eq!(partition.commit(3), 0, "asking again must not pass what was handed over since");
+        assert_eq!(
+            partition.commit(3),
+            0,
+            "asking again must not pass what was handed over since"
+        );
         assert_eq!(partition.commit(1), 1);
         assert_eq!(partition.commit(2), 3);
     }
@@ -124,7 +139,9 @@ mod tests {
         let (mut partition, tickets) = having_taken(3);
         let again = partition.take(2);
         assert!(
-            partition.holds(0, tickets[0]) && partition.holds(2, again) && !partition.holds(2, tickets[2])
+            partition.holds(0, tickets[0])
+                && partition.holds(2, again)
+                && !partition.holds(2, tickets[2])
         );
         partition.hand_over(2);
         assert_eq!(partition.commit(3), 0);

@@ -9,8 +9,8 @@ use rdkafka::consumer::ConsumerGroupMetadata;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::{OwnedHeaders, ToBytes};
 use rdkafka::producer::{
-    self as raw, BaseRecord, DefaultProducerContext, FutureRecord, NoCustomPartitioner, Partitioner,
-    Producer, ProducerContext, PurgeConfig,
+    self as raw, BaseRecord, DefaultProducerContext, FutureRecord, NoCustomPartitioner,
+    Partitioner, Producer, ProducerContext, PurgeConfig,
 };
 use rdkafka::util::{IntoOpaque, Timeout};
 
@@ -32,7 +32,10 @@ pub struct Sender {
 
 impl Role for Sender {
     fn new(node: &Node) -> Self {
-        Self { publisher: Publisher::new(node, SYSTEM), transaction: Arc::default() }
+        Self {
+            publisher: Publisher::new(node, SYSTEM),
+            transaction: Arc::default(),
+        }
     }
 }
 
@@ -44,14 +47,23 @@ impl Sender {
         mut record: R,
         enqueue: impl Fn(R) -> Result<T, (KafkaError, R)>,
     ) -> Result<(T, Option<Publication>), (KafkaError, R)> {
-        self.publisher.send(Outgoing(record.headers().take()), record.route(), |headers, mut publication| {
-            *record.headers() = headers.0;
-            let sent = enqueue(record).or_else(|(error, mut record)| {
-                let is_lighter = is_too_large(&error) && leave_off(&mut publication, record.headers());
-                if is_lighter { enqueue(record) } else { Err((error, record)) }
-            })?;
-            Ok((sent, self.transaction.claim(publication)))
-        })
+        self.publisher.send(
+            Outgoing(record.headers().take()),
+            record.route(),
+            |headers, mut publication| {
+                *record.headers() = headers.0;
+                let sent = enqueue(record).or_else(|(error, mut record)| {
+                    let is_lighter =
+                        is_too_large(&error) && leave_off(&mut publication, record.headers());
+                    if is_lighter {
+                        enqueue(record)
+                    } else {
+                        Err((error, record))
+                    }
+                })?;
+                Ok((sent, self.transaction.claim(publication)))
+            },
+        )
     }
 }
 
@@ -104,7 +116,9 @@ macro_rules! enqueuing_producer {
                 &self,
                 record: BaseRecord<'a, K, P, C::DeliveryOpaque>,
             ) -> Result<(), (KafkaError, BaseRecord<'a, K, P, C::DeliveryOpaque>)> {
-                self.role.send(record, |record| self.raw.send(record)).map(|_| ())
+                self.role
+                    .send(record, |record| self.raw.send(record))
+                    .map(|_| ())
             }
 
             antecede::__forward! { $doc at [raw];
@@ -119,7 +133,10 @@ enqueuing_producer!(ThreadedProducer, "rdkafka::producer::ThreadedProducer");
 
 impl<T: Client<Role = Sender>> Clone for Wrapped<T> {
     fn clone(&self) -> Self {
-        Self { raw: self.raw.clone(), role: self.role.clone() }
+        Self {
+            raw: self.raw.clone(),
+            role: self.role.clone(),
+        }
     }
 }
 
@@ -129,7 +146,13 @@ impl<T: Client<Role = Sender>> Stamping for Wrapped<T> {
     }
 
     fn with_publisher(&self, publisher: Publisher) -> Self {
-        Self { raw: self.raw.clone(), role: Sender { publisher, transaction: self.role.transaction.clone() } }
+        Self {
+            raw: self.raw.clone(),
+            role: Sender {
+                publisher,
+                transaction: self.role.transaction.clone(),
+            },
+        }
     }
 }
 
@@ -138,16 +161,22 @@ impl<T: Client<Role = Sender> + Producer<C, Part>, C: ProducerContext<Part>, Par
     Producer<C, Part> for Wrapped<T>
 {
     fn begin_transaction(&self) -> KafkaResult<()> {
-        self.raw.begin_transaction().inspect(|()| self.role.transaction.begin())
+        self.raw
+            .begin_transaction()
+            .inspect(|()| self.role.transaction.begin())
     }
 
     // After an error the transaction is still open, to be retried or aborted.
     fn commit_transaction<W: Into<Timeout>>(&self, timeout: W) -> KafkaResult<()> {
-        self.raw.commit_transaction(timeout).inspect(|()| self.role.transaction.end(true, false))
+        self.raw
+            .commit_transaction(timeout)
+            .inspect(|()| self.role.transaction.end(true, false))
     }
 
     fn abort_transaction<W: Into<Timeout>>(&self, timeout: W) -> KafkaResult<()> {
-        self.raw.abort_transaction(timeout).inspect(|()| self.role.transaction.end(false, false))
+        self.raw
+            .abort_transaction(timeout)
+            .inspect(|()| self.role.transaction.end(false, false))
     }
 
     fn init_transactions<W: Into<Timeout>>(&self, timeout: W) -> KafkaResult<()> {
@@ -160,7 +189,8 @@ impl<T: Client<Role = Sender> + Producer<C, Part>, C: ProducerContext<Part>, Par
         group: &ConsumerGroupMetadata,
         timeout: W,
     ) -> KafkaResult<()> {
-        self.raw.send_offsets_to_transaction(offsets, group, timeout)
+        self.raw
+            .send_offsets_to_transaction(offsets, group, timeout)
     }
 
     fn client(&self) -> &rdkafka::client::Client<C> {

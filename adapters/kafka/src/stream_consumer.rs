@@ -8,7 +8,9 @@ use antecede::ConfigError;
 use antecede::transport::{Arrival, Source, Taken};
 use futures_util::{Stream, StreamExt};
 use parking_lot::Mutex;
-use rdkafka::consumer::{Consumer, ConsumerContext, DefaultConsumerContext, stream_consumer as raw};
+use rdkafka::consumer::{
+    Consumer, ConsumerContext, DefaultConsumerContext, stream_consumer as raw,
+};
 use rdkafka::error::KafkaResult;
 use rdkafka::util::DefaultRuntime;
 use rdkafka::{Message, Offset, TopicPartitionList};
@@ -18,7 +20,8 @@ use crate::offsets::Partition;
 use crate::{BorrowedMessage, Client, Wrapped, ffi};
 
 /// A wrapped [`rdkafka::consumer::StreamConsumer`].
-pub type StreamConsumer<C = DefaultConsumerContext, R = DefaultRuntime> = Wrapped<raw::StreamConsumer<C, R>>;
+pub type StreamConsumer<C = DefaultConsumerContext, R = DefaultRuntime> =
+    Wrapped<raw::StreamConsumer<C, R>>;
 
 impl<C: ConsumerContext, R> Client for raw::StreamConsumer<C, R> {
     type Role = Receiver;
@@ -33,7 +36,10 @@ impl<C: ConsumerContext + 'static, R> StreamConsumer<C, R> {
     /// As [`rdkafka::consumer::StreamConsumer::stream`]. It is also a source for
     /// [`Ordered`](antecede::Ordered).
     pub fn stream(&self) -> MessageStream<'_, C, R> {
-        MessageStream { raw: self.raw.stream(), consumer: self }
+        MessageStream {
+            raw: self.raw.stream(),
+            consumer: self,
+        }
     }
 
     /// As [`rdkafka::consumer::StreamConsumer::split_partition_queue`].
@@ -63,13 +69,17 @@ impl<C: ConsumerContext, R> StreamPartitionQueue<C, R> {
 
     /// The partition's messages.
     pub fn stream(&self) -> MessageStream<'_, C, R> {
-        MessageStream { raw: self.raw.stream(), consumer: &self.consumer }
+        MessageStream {
+            raw: self.raw.stream(),
+            consumer: &self.consumer,
+        }
     }
 }
 
 impl<C: ConsumerContext, R> fmt::Debug for StreamPartitionQueue<C, R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("StreamPartitionQueue").finish_non_exhaustive()
+        f.debug_struct("StreamPartitionQueue")
+            .finish_non_exhaustive()
     }
 }
 
@@ -83,7 +93,9 @@ impl<'a, C: ConsumerContext, R> Stream for MessageStream<'a, C, R> {
     type Item = KafkaResult<BorrowedMessage<'a>>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.raw.poll_next_unpin(cx).map(|raw| Some(self.consumer.role.deliver(raw?)))
+        self.raw
+            .poll_next_unpin(cx)
+            .map(|raw| Some(self.consumer.role.deliver(raw?)))
     }
 }
 
@@ -106,7 +118,8 @@ impl<'a, C: ConsumerContext, R: Send + Sync> Source for MessageStream<'a, C, R> 
     fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Self::Raw, Self::Item>>> {
         let receiver = &self.consumer.role;
         let taken = self.raw.poll_next_unpin(cx).map_ok(|raw| {
-            let ticket = receiver.partition(raw.topic(), raw.partition(), |it| it.take(raw.offset()));
+            let ticket =
+                receiver.partition(raw.topic(), raw.partition(), |it| it.take(raw.offset()));
             (raw, ticket.unwrap_or_default())
         });
         taken.map(|next| Some(Taken::from_result(next?, |(raw, _)| receiver.read(raw))))
@@ -115,15 +128,22 @@ impl<'a, C: ConsumerContext, R: Send + Sync> Source for MessageStream<'a, C, R> 
     fn still_holds(&mut self, raw: &Self::Raw, arrival: &Arrival) -> bool {
         let (topic, partition) = (raw.0.topic(), raw.0.partition());
         // Rebalance callbacks are fixed when a consumer is made, so the assignment is asked.
-        let is_lost = |assigned: TopicPartitionList| assigned.find_partition(topic, partition).is_none();
+        let is_lost =
+            |assigned: TopicPartitionList| assigned.find_partition(topic, partition).is_none();
         if arrival.was_held() && self.holds(raw) && self.consumer.assignment().is_ok_and(is_lost) {
-            self.consumer.role.partition(topic, partition, Partition::revoke);
+            self.consumer
+                .role
+                .partition(topic, partition, Partition::revoke);
         }
         self.holds(raw)
     }
 
     fn hand_over(&mut self, (raw, _): Self::Raw, arrival: Arrival) -> Self::Item {
-        self.consumer.role.partition(raw.topic(), raw.partition(), |it| it.hand_over(raw.offset()));
+        self.consumer
+            .role
+            .partition(raw.topic(), raw.partition(), |it| {
+                it.hand_over(raw.offset())
+            });
         Ok(self.consumer.role.hand_over(raw, arrival))
     }
 
@@ -142,7 +162,11 @@ impl<'a, C: ConsumerContext, R: Send + Sync> Source for MessageStream<'a, C, R> 
 
 impl<C: ConsumerContext, R> MessageStream<'_, C, R> {
     fn holds(&self, (raw, ticket): &(rdkafka::message::BorrowedMessage<'_>, u64)) -> bool {
-        self.consumer.role.partition(raw.topic(), raw.partition(), |it| it.holds(raw.offset(), *ticket))
+        self.consumer
+            .role
+            .partition(raw.topic(), raw.partition(), |it| {
+                it.holds(raw.offset(), *ticket)
+            })
             != Some(false)
     }
 }

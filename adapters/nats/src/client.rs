@@ -9,8 +9,8 @@ use async_nats::client::{
 use async_nats::connection::State;
 use async_nats::message::OutboundMessage;
 use async_nats::{
-    HeaderMap, PublishError, Request, RequestError, RequestErrorKind, Server, ServerInfo, Statistics,
-    SubscribeError, ToServerAddrs, ToSubject,
+    HeaderMap, PublishError, Request, RequestError, RequestErrorKind, Server, ServerInfo,
+    Statistics, SubscribeError, ToServerAddrs, ToSubject,
 };
 use bytes::Bytes;
 use futures_util::FutureExt;
@@ -36,7 +36,10 @@ impl Client {
     }
 
     pub(crate) fn from_sender(sender: Sender) -> Self {
-        Self { sender, in_flight: InFlight::default() }
+        Self {
+            sender,
+            in_flight: InFlight::default(),
+        }
     }
 
     /// The client itself. What goes through it carries no clock.
@@ -46,9 +49,18 @@ impl Client {
     }
 
     /// As [`async_nats::Client::publish`], stamped.
-    pub async fn publish<S: ToSubject>(&self, subject: S, payload: Bytes) -> Result<(), PublishError> {
-        self.send(OutboundMessage { subject: subject.to_subject(), reply: None, payload, headers: None })
-            .await
+    pub async fn publish<S: ToSubject>(
+        &self,
+        subject: S,
+        payload: Bytes,
+    ) -> Result<(), PublishError> {
+        self.send(OutboundMessage {
+            subject: subject.to_subject(),
+            reply: None,
+            payload,
+            headers: None,
+        })
+        .await
     }
 
     /// As [`async_nats::Client::publish_with_headers`], stamped.
@@ -74,7 +86,8 @@ impl Client {
         reply: R,
         payload: Bytes,
     ) -> Result<(), PublishError> {
-        self.publish_with_reply_and_headers(subject, reply, HeaderMap::new(), payload).await
+        self.publish_with_reply_and_headers(subject, reply, HeaderMap::new(), payload)
+            .await
     }
 
     /// As [`async_nats::Client::publish_with_reply_and_headers`], stamped.
@@ -86,12 +99,23 @@ impl Client {
         payload: Bytes,
     ) -> Result<(), PublishError> {
         let (subject, reply) = (subject.to_subject(), Some(reply.to_subject()));
-        self.send(OutboundMessage { subject, reply, payload, headers: Some(headers) }).await
+        self.send(OutboundMessage {
+            subject,
+            reply,
+            payload,
+            headers: Some(headers),
+        })
+        .await
     }
 
     /// As [`async_nats::Client::request`]: the request is stamped and the reply merged.
-    pub async fn request<S: ToSubject>(&self, subject: S, payload: Bytes) -> Result<Message, RequestError> {
-        self.send_request(subject, Request::new().payload(payload)).await
+    pub async fn request<S: ToSubject>(
+        &self,
+        subject: S,
+        payload: Bytes,
+    ) -> Result<Message, RequestError> {
+        self.send_request(subject, Request::new().payload(payload))
+            .await
     }
 
     /// As [`async_nats::Client::request_with_headers`]: the request is stamped and the reply merged.
@@ -101,7 +125,8 @@ impl Client {
         headers: HeaderMap,
         payload: Bytes,
     ) -> Result<Message, RequestError> {
-        self.send_request(subject, Request::new().headers(headers).payload(payload)).await
+        self.send_request(subject, Request::new().headers(headers).payload(payload))
+            .await
     }
 
     /// As [`async_nats::Client::send_request`]: the request is stamped and the reply merged.
@@ -110,10 +135,16 @@ impl Client {
         subject: S,
         mut request: Request,
     ) -> Result<Message, RequestError> {
-        let (subject, size) = (subject.to_subject(), request.payload.as_ref().map_or(0, Bytes::len));
+        let (subject, size) = (
+            subject.to_subject(),
+            request.payload.as_ref().map_or(0, Bytes::len),
+        );
         let turn = self.sender.gate.enter().await;
-        let (headers, publication) =
-            self.sender.stamp(self.sender.route(&subject, size), request.headers.take(), size);
+        let (headers, publication) = self.sender.stamp(
+            self.sender.route(&subject, size),
+            request.headers.take(),
+            size,
+        );
         // The first poll enqueues the request, or joins the line for room in the client's queue.
         let mut reply = pin!(self.raw().send_request(subject, request.headers(headers)));
         let early = unconstrained(reply.as_mut()).now_or_never();
@@ -125,11 +156,19 @@ impl Client {
             None => reply.await,
         };
         // A request that timed out may well have been read.
-        publication
-            .settle(reply.as_ref().err().is_none_or(|error| error.kind() == RequestErrorKind::TimedOut));
+        publication.settle(
+            reply
+                .as_ref()
+                .err()
+                .is_none_or(|error| error.kind() == RequestErrorKind::TimedOut),
+        );
         let reply = reply?;
-        let causality =
-            deliver_one(self.publisher().node(), &reply.subject, reply.headers.as_ref(), reply.payload.len());
+        let causality = deliver_one(
+            self.publisher().node(),
+            &reply.subject,
+            reply.headers.as_ref(),
+            reply.payload.len(),
+        );
         Ok(Message::new(reply, causality))
     }
 
@@ -153,17 +192,41 @@ impl Client {
 
     #[inline]
     pub(crate) async fn send(&self, message: OutboundMessage) -> Result<(), PublishError> {
-        let OutboundMessage { subject, reply, payload, headers } = message;
+        let OutboundMessage {
+            subject,
+            reply,
+            payload,
+            headers,
+        } = message;
         let (size, destination) = (payload.len(), subject.clone());
         let enqueue = async |headers| match reply {
-            Some(reply) => self.raw().publish_with_reply_and_headers(subject, reply, headers, payload).await,
-            None => self.raw().publish_with_headers(subject, headers, payload).await,
+            Some(reply) => {
+                self.raw()
+                    .publish_with_reply_and_headers(subject, reply, headers, payload)
+                    .await
+            }
+            None => {
+                self.raw()
+                    .publish_with_headers(subject, headers, payload)
+                    .await
+            }
         };
-        self.sender.send(self.sender.route(&destination, size), headers, size, enqueue).await.map(|_| ())
+        self.sender
+            .send(
+                self.sender.route(&destination, size),
+                headers,
+                size,
+                enqueue,
+            )
+            .await
+            .map(|_| ())
     }
 
     fn subscriber(&self, raw: async_nats::Subscriber) -> Subscriber {
-        Subscriber { raw, receiver: Receiver::new(&self.sender) }
+        Subscriber {
+            raw,
+            receiver: Receiver::new(&self.sender),
+        }
     }
 }
 

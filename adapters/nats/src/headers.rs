@@ -30,8 +30,8 @@ impl HeadersMut for Outgoing {
     fn set(&mut self, name: &'static str, value: String) {
         // The client's other constructors search the value for line ends, a character at a time.
         // Ours has none, and the search would cost more than making the stamp does.
-        let value =
-            HeaderValue::deserialize(StringDeserializer::<Error>::new(value)).expect("a value is any string");
+        let value = HeaderValue::deserialize(StringDeserializer::<Error>::new(value))
+            .expect("a value is any string");
         self.map.insert(HeaderName::from_static(name), value);
     }
 
@@ -40,7 +40,9 @@ impl HeadersMut for Outgoing {
         if self.get(name).is_some() {
             let all = std::mem::take(&mut self.map);
             for (key, values) in all.iter().filter(|(key, _)| text(key) != name) {
-                values.iter().for_each(|value| self.map.append(key.clone(), value.clone()));
+                values
+                    .iter()
+                    .for_each(|value| self.map.append(key.clone(), value.clone()));
             }
         }
     }
@@ -48,7 +50,9 @@ impl HeadersMut for Outgoing {
     #[inline]
     fn fits(&self) -> bool {
         let lines = self.map.iter().flat_map(|(key, values)| {
-            values.iter().map(|value| text(key).len() + ": \r\n".len() + value.as_str().len())
+            values
+                .iter()
+                .map(|value| text(key).len() + ": \r\n".len() + value.as_str().len())
         });
         "NATS/1.0\r\n\r\n".len() + lines.sum::<usize>() <= self.room
     }

@@ -26,8 +26,25 @@ pub struct Message {
 impl Message {
     #[inline]
     pub(crate) fn new(raw: async_nats::Message, causality: Causality) -> Self {
-        let async_nats::Message { subject, reply, payload, headers, status, description, length } = raw;
-        Self { subject, reply, payload, headers, status, description, length, causality }
+        let async_nats::Message {
+            subject,
+            reply,
+            payload,
+            headers,
+            status,
+            description,
+            length,
+        } = raw;
+        Self {
+            subject,
+            reply,
+            payload,
+            headers,
+            status,
+            description,
+            length,
+            causality,
+        }
     }
 
     /// Its status, stamp and findings.
@@ -38,8 +55,28 @@ impl Message {
 
     /// The client's own message, for code that names that type.
     pub fn into_parts(self) -> (async_nats::Message, Causality) {
-        let Self { subject, reply, payload, headers, status, description, length, causality } = self;
-        (async_nats::Message { subject, reply, payload, headers, status, description, length }, causality)
+        let Self {
+            subject,
+            reply,
+            payload,
+            headers,
+            status,
+            description,
+            length,
+            causality,
+        } = self;
+        (
+            async_nats::Message {
+                subject,
+                reply,
+                payload,
+                headers,
+                status,
+                description,
+                length,
+            },
+            causality,
+        )
     }
 }
 

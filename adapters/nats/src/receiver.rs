@@ -23,7 +23,11 @@ pub(crate) struct Receiver {
 impl Receiver {
     pub(crate) fn new(sender: &Sender) -> Self {
         let subscription = Subscription::new(sender.publisher.node(), SYSTEM);
-        Self { subscription, inbox_prefix: sender.connection.inbox_prefix.clone(), key_of: None }
+        Self {
+            subscription,
+            inbox_prefix: sender.connection.inbox_prefix.clone(),
+            key_of: None,
+        }
     }
 
     pub(crate) fn key_by(
@@ -36,7 +40,10 @@ impl Receiver {
     #[inline]
     pub(crate) fn read(&self, raw: &async_nats::Message) -> Arrival {
         let route = route(&self.inbox_prefix, &raw.subject, raw.payload.len());
-        self.subscription.read(&Incoming(raw.headers.as_ref()), route, || self.key_of.as_ref()?(raw))
+        self.subscription
+            .read(&Incoming(raw.headers.as_ref()), route, || {
+                self.key_of.as_ref()?(raw)
+            })
     }
 
     #[inline]

@@ -20,7 +20,10 @@ impl Connection {
     pub(crate) fn new(client: async_nats::Client) -> Arc<Self> {
         let inbox = client.new_inbox();
         let inbox_prefix = inbox[..inbox.rfind('.').map_or(0, |dot| dot + 1)].into();
-        Arc::new(Self { client, inbox_prefix })
+        Arc::new(Self {
+            client,
+            inbox_prefix,
+        })
     }
 }
 
@@ -45,14 +48,24 @@ impl Sender {
     pub(crate) fn new(connection: Arc<Connection>, publisher: Publisher, queue: Queue) -> Self {
         // Clones of a client share their statistics, whose address so names the connection.
         let id = Arc::as_ptr(&connection.client.statistics()).addr() + queue as usize;
-        Self { gate: Gate::new(publisher.node(), id), connection, publisher, queue }
+        Self {
+            gate: Gate::new(publisher.node(), id),
+            connection,
+            publisher,
+            queue,
+        }
     }
 
     pub(crate) fn with_publisher(&self, publisher: Publisher) -> Self {
         if publisher.node().id() != self.publisher.node().id() {
             return Self::new(self.connection.clone(), publisher, self.queue);
         }
-        Self { connection: self.connection.clone(), publisher, gate: self.gate.clone(), queue: self.queue }
+        Self {
+            connection: self.connection.clone(),
+            publisher,
+            gate: self.gate.clone(),
+            queue: self.queue,
+        }
     }
 
     #[inline]
@@ -68,8 +81,15 @@ impl Sender {
         headers: Option<HeaderMap>,
         body_size: usize,
     ) -> (HeaderMap, Publication) {
-        let room = self.connection.client.max_payload().saturating_sub(body_size);
-        let mut headers = Outgoing { map: headers.unwrap_or_default(), room };
+        let room = self
+            .connection
+            .client
+            .max_payload()
+            .saturating_sub(body_size);
+        let mut headers = Outgoing {
+            map: headers.unwrap_or_default(),
+            room,
+        };
         let publication = self.publisher.prepare(&mut headers, route);
         (headers.map, publication)
     }
@@ -86,7 +106,10 @@ impl Sender {
         let _turn = self.gate.enter().await;
         let (headers, publication) = self.stamp(route, headers, body_size);
         // The task yields at the gate, and with the gate held only for a full queue.
-        Ok((unconstrained(enqueue(headers)).await?, publication.enqueued()))
+        Ok((
+            unconstrained(enqueue(headers)).await?,
+            publication.enqueued(),
+        ))
     }
 }
 

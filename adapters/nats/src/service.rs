@@ -21,12 +21,18 @@ use crate::{Client, Message};
 impl Client {
     /// As [`ServiceExt::add_service`].
     pub async fn add_service(&self, config: Config) -> Result<Service, Error> {
-        Ok(Service { raw: self.raw().add_service(config).await?, sender: self.sender.clone() })
+        Ok(Service {
+            raw: self.raw().add_service(config).await?,
+            sender: self.sender.clone(),
+        })
     }
 
     /// As [`ServiceExt::service_builder`].
     pub fn service_builder(&self) -> ServiceBuilder {
-        ServiceBuilder { raw: self.raw().service_builder(), sender: self.sender.clone() }
+        ServiceBuilder {
+            raw: self.raw().service_builder(),
+            sender: self.sender.clone(),
+        }
     }
 }
 
@@ -45,8 +51,15 @@ impl ServiceBuilder {
     }
 
     /// As [`async_nats::service::ServiceBuilder::start`].
-    pub async fn start(self, name: impl ToString, version: impl ToString) -> Result<Service, Error> {
-        Ok(Service { raw: self.raw.start(name, version).await?, sender: self.sender })
+    pub async fn start(
+        self,
+        name: impl ToString,
+        version: impl ToString,
+    ) -> Result<Service, Error> {
+        Ok(Service {
+            raw: self.raw.start(name, version).await?,
+            sender: self.sender,
+        })
     }
 }
 
@@ -141,7 +154,11 @@ pub struct Endpoint {
 
 impl Endpoint {
     fn new(raw: endpoint::Endpoint, sender: Sender) -> Self {
-        Self { raw, receiver: Receiver::new(&sender), sender }
+        Self {
+            raw,
+            receiver: Receiver::new(&sender),
+            sender,
+        }
     }
 
     /// Names the key of requests whose publisher named none.
@@ -166,9 +183,18 @@ impl Stream for Endpoint {
         self.raw.poll_next_unpin(cx).map(|raw| {
             let mut raw = raw?;
             let headers = raw.message.headers.take();
-            let message = self.receiver.deliver(async_nats::Message { headers, ..raw.message.clone() });
-            let sender = self.sender.with_publisher(self.sender.publisher.replying_to(&message));
-            Some(Request { message, raw: Arc::new(raw), sender })
+            let message = self.receiver.deliver(async_nats::Message {
+                headers,
+                ..raw.message.clone()
+            });
+            let sender = self
+                .sender
+                .with_publisher(self.sender.publisher.replying_to(&message));
+            Some(Request {
+                message,
+                raw: Arc::new(raw),
+                sender,
+            })
         })
     }
 }
@@ -207,10 +233,14 @@ impl Request {
         headers: HeaderMap,
     ) -> Result<(), PublishError> {
         let size = response.as_ref().map_or(0, Bytes::len);
-        let route =
-            Route::new(self.raw.message.reply.as_deref().unwrap_or_default()).temporary(true).body_size(size);
+        let route = Route::new(self.raw.message.reply.as_deref().unwrap_or_default())
+            .temporary(true)
+            .body_size(size);
         let enqueue = |headers| self.raw.respond_with_headers(response, headers);
-        self.sender.send(route, Some(headers), size, enqueue).await.map(|_| ())
+        self.sender
+            .send(route, Some(headers), size, enqueue)
+            .await
+            .map(|_| ())
     }
 }
 

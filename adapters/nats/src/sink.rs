@@ -22,8 +22,13 @@ impl Clone for InFlight {
 impl Sink<OutboundMessage> for Client {
     type Error = PublishError;
 
-    fn poll_ready(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Result<(), PublishError>> {
-        let Some(send) = &mut self.in_flight.0 else { return Poll::Ready(Ok(())) };
+    fn poll_ready(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Result<(), PublishError>> {
+        let Some(send) = &mut self.in_flight.0 else {
+            return Poll::Ready(Ok(()));
+        };
         let result = ready!(send.poll_unpin(cx));
         self.in_flight.0 = None;
         Poll::Ready(result.unwrap_or(Err(PublishErrorKind::Send.into())))

@@ -38,7 +38,9 @@ impl Stream for Subscriber {
 
     #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Message>> {
-        self.raw.poll_next_unpin(cx).map(|raw| Some(self.receiver.deliver(raw?)))
+        self.raw
+            .poll_next_unpin(cx)
+            .map(|raw| Some(self.receiver.deliver(raw?)))
     }
 }
 

@@ -21,7 +21,8 @@ pub(crate) struct Address {
 impl Address {
     /// Errors never quote the text, which may hold a password.
     pub(crate) fn parse(text: &str) -> Result<Self> {
-        const FORMS: &str = "a broker URL is amqp://host:port, nats://host:port or kafka://host:port";
+        const FORMS: &str =
+            "a broker URL is amqp://host:port, nats://host:port or kafka://host:port";
         ensure!(text.contains("://"), "the scheme is missing: {FORMS}");
         // `#` is AMQP's wildcard and may be in a password; a fragment means nothing here.
         let url = Url::parse(&text.trim().replace('#', "%23")).context(FORMS)?;
@@ -31,7 +32,10 @@ impl Address {
             "kafka" => Kind::Kafka,
             scheme => bail!("unknown scheme {scheme:?}: {FORMS}"),
         };
-        ensure!(url.host_str().is_some_and(|host| !host.is_empty()), "the host is missing: {FORMS}");
+        ensure!(
+            url.host_str().is_some_and(|host| !host.is_empty()),
+            "the host is missing: {FORMS}"
+        );
         Ok(Self { kind, url })
     }
 
@@ -42,7 +46,11 @@ impl Address {
             (Kind::Nats, _) => 4222,
             (Kind::Kafka, _) => 9092,
         };
-        format!("{}:{}", self.url.host_str().unwrap_or_default(), self.url.port().unwrap_or(default))
+        format!(
+            "{}:{}",
+            self.url.host_str().unwrap_or_default(),
+            self.url.port().unwrap_or(default)
+        )
     }
 
     /// The subject, the topics or the virtual host.
@@ -56,7 +64,11 @@ impl Address {
     }
 
     pub(super) fn values(&self, name: &str) -> Vec<String> {
-        self.url.query_pairs().filter(|(key, _)| key == name).map(|(_, value)| value.into_owned()).collect()
+        self.url
+            .query_pairs()
+            .filter(|(key, _)| key == name)
+            .map(|(_, value)| value.into_owned())
+            .collect()
     }
 
     pub(super) fn value(&self, name: &str) -> Option<String> {

@@ -14,7 +14,11 @@ pub(super) async fn connect(address: &Address) -> Result<Connection> {
     if address.path().is_empty() {
         url.set_path("/%2f");
     }
-    let uri = url.as_str().parse().ok().context("the URL's virtual host or options are malformed")?;
+    let uri = url
+        .as_str()
+        .parse()
+        .ok()
+        .context("the URL's virtual host or options are malformed")?;
     Ok(Connection::connect_uri(uri, Default::default()).await?)
 }
 
@@ -27,21 +31,50 @@ pub(super) async fn listen(
     no_ack: bool,
 ) -> Result<Consumer> {
     let short = |text: &str| {
-        lapin::types::ShortString::try_new(text).context("an exchange or routing key is over 255 bytes")
+        lapin::types::ShortString::try_new(text)
+            .context("an exchange or routing key is over 255 bytes")
     };
     let channel = Channel::open(connection, node).await?;
-    let passive = ExchangeDeclareOptions { passive: true, ..Default::default() };
-    let exists =
-        channel.exchange_declare(short(exchange)?, ExchangeKind::Topic, passive, Default::default()).await;
+    let passive = ExchangeDeclareOptions {
+        passive: true,
+        ..Default::default()
+    };
+    let exists = channel
+        .exchange_declare(
+            short(exchange)?,
+            ExchangeKind::Topic,
+            passive,
+            Default::default(),
+        )
+        .await;
     exists.map_err(|error| anyhow!("cannot use the exchange {exchange:?}: {error}"))?;
 
-    let private = QueueDeclareOptions { exclusive: true, auto_delete: true, ..Default::default() };
-    let queue = channel.queue_declare("".into(), private, Default::default()).await?.name().clone();
+    let private = QueueDeclareOptions {
+        exclusive: true,
+        auto_delete: true,
+        ..Default::default()
+    };
+    let queue = channel
+        .queue_declare("".into(), private, Default::default())
+        .await?
+        .name()
+        .clone();
     for key in keys {
         channel
-            .queue_bind(queue.clone(), short(exchange)?, short(key)?, Default::default(), Default::default())
+            .queue_bind(
+                queue.clone(),
+                short(exchange)?,
+                short(key)?,
+                Default::default(),
+                Default::default(),
+            )
             .await?;
     }
-    let options = BasicConsumeOptions { no_ack, ..Default::default() };
-    Ok(channel.basic_consume(queue, "".into(), options, Default::default()).await?)
+    let options = BasicConsumeOptions {
+        no_ack,
+        ..Default::default()
+    };
+    Ok(channel
+        .basic_consume(queue, "".into(), options, Default::default())
+        .await?)
 }

@@ -109,12 +109,18 @@ fn take<'a, S: Source>(
 }
 
 fn from_memory(message: memory::Message) -> Result<Received> {
-    Ok(Received { causality: message.causality().clone(), destination: message.destination })
+    Ok(Received {
+        causality: message.causality().clone(),
+        destination: message.destination,
+    })
 }
 
 fn from_nats(message: antecede_nats::Message) -> Result<Received> {
     let (message, causality) = message.into_parts();
-    Ok(Received { destination: message.subject.into_string(), causality })
+    Ok(Received {
+        destination: message.subject.into_string(),
+        causality,
+    })
 }
 
 fn from_amqp(delivery: lapin::Result<antecede_amqp::message::Delivery>) -> Result<Received> {
@@ -125,7 +131,12 @@ fn from_amqp(delivery: lapin::Result<antecede_amqp::message::Delivery>) -> Resul
     })
 }
 
-fn from_kafka(message: rdkafka::error::KafkaResult<antecede_kafka::BorrowedMessage<'_>>) -> Result<Received> {
+fn from_kafka(
+    message: rdkafka::error::KafkaResult<antecede_kafka::BorrowedMessage<'_>>,
+) -> Result<Received> {
     let message = message?;
-    Ok(Received { destination: message.topic().to_owned(), causality: message.causality().clone() })
+    Ok(Received {
+        destination: message.topic().to_owned(),
+        causality: message.causality().clone(),
+    })
 }

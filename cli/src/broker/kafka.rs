@@ -22,10 +22,16 @@ pub(super) struct Cluster {
 impl Cluster {
     pub(super) fn connect(address: &Address) -> Result<Self> {
         let mut config = ClientConfig::new();
-        config.set("bootstrap.servers", address.host_and_port()).set("client.id", "antecede");
+        config
+            .set("bootstrap.servers", address.host_and_port())
+            .set("client.id", "antecede");
         if let Some((user, password)) = address.user() {
-            config.set("security.protocol", "SASL_SSL").set("sasl.mechanism", "PLAIN");
-            config.set("sasl.username", user).set("sasl.password", password.unwrap_or_default());
+            config
+                .set("security.protocol", "SASL_SSL")
+                .set("sasl.mechanism", "PLAIN");
+            config
+                .set("sasl.username", user)
+                .set("sasl.password", password.unwrap_or_default());
         }
         for (name, value) in address.url.query_pairs().filter(|(name, _)| name != "from") {
             config.set(name, value);
@@ -46,15 +52,22 @@ impl Cluster {
 
     pub(super) async fn create(&self, topic: &str) -> Result<()> {
         let new = NewTopic::new(topic, 1, TopicReplication::Fixed(-1));
-        for result in
-            self.admin.create_topics([&new], &AdminOptions::new().request_timeout(Some(TIMEOUT))).await?
+        for result in self
+            .admin
+            .create_topics([&new], &AdminOptions::new().request_timeout(Some(TIMEOUT)))
+            .await?
         {
             result.map_err(|(topic, code)| anyhow!("cannot create the topic {topic}: {code}"))?;
         }
         // A new topic has no leader for a moment. The client caches that answer unless it asks anew.
         for _ in 0..LEADER_TRIES {
             self.admin.inner().fetch_metadata(Some(topic), TIMEOUT)?;
-            if self.admin.inner().fetch_watermarks(topic, 0, TIMEOUT).is_ok() {
+            if self
+                .admin
+                .inner()
+                .fetch_watermarks(topic, 0, TIMEOUT)
+                .is_ok()
+            {
                 return Ok(());
             }
             tokio::time::sleep(Duration::from_millis(100)).await;
@@ -63,7 +76,9 @@ impl Cluster {
     }
 
     pub(super) async fn delete(&self, topics: &[&str]) -> Result<()> {
-        self.admin.delete_topics(topics, &AdminOptions::new().request_timeout(Some(TIMEOUT))).await?;
+        self.admin
+            .delete_topics(topics, &AdminOptions::new().request_timeout(Some(TIMEOUT)))
+            .await?;
         Ok(())
     }
 
@@ -75,8 +90,14 @@ impl Cluster {
         from_beginning: bool,
     ) -> Result<StreamConsumer> {
         let mut config = self.config.clone();
-        config.set("group.id", format!("antecede-{}", node.id())).set("fetch.wait.max.ms", "100");
-        for setting in ["enable.auto.commit", "enable.auto.offset.store", "allow.auto.create.topics"] {
+        config
+            .set("group.id", format!("antecede-{}", node.id()))
+            .set("fetch.wait.max.ms", "100");
+        for setting in [
+            "enable.auto.commit",
+            "enable.auto.offset.store",
+            "allow.auto.create.topics",
+        ] {
             config.set(setting, "false");
         }
         let consumer: StreamConsumer = antecede_kafka::wrap(config.create()?, node);
@@ -84,7 +105,10 @@ impl Cluster {
         for &name in topics {
             for topic in consumer.fetch_metadata(Some(name), TIMEOUT)?.topics() {
                 if let Some(error) = topic.error() {
-                    bail!("cannot read the topic {name:?}: {}", RDKafkaErrorCode::from(error));
+                    bail!(
+                        "cannot read the topic {name:?}: {}",
+                        RDKafkaErrorCode::from(error)
+                    );
                 }
                 for partition in topic.partitions() {
                     // Resolved now, so that nothing sent after this call is missed.

@@ -39,10 +39,14 @@ impl Broker {
                 Kind::Kafka => Connection::Kafka(kafka::Cluster::connect(address)?),
             })
         };
-        let connection =
-            tokio::time::timeout(CONNECT_TIMEOUT, connect).await.context("no answer in 5 s").flatten();
+        let connection = tokio::time::timeout(CONNECT_TIMEOUT, connect)
+            .await
+            .context("no answer in 5 s")
+            .flatten();
         // The clients' errors repeat their causes, so only the outermost is kept.
-        connection.map(Self).map_err(|error| anyhow::anyhow!("cannot connect to {address}: {error}"))
+        connection
+            .map(Self)
+            .map_err(|error| anyhow::anyhow!("cannot connect to {address}: {error}"))
     }
 
     /// Listens to what a `watch` URL names.
@@ -51,24 +55,37 @@ impl Broker {
         match &self.0 {
             Connection::Amqp(connection) => {
                 let exchange = address.value("exchange").filter(|name| !name.is_empty());
-                let exchange =
-                    exchange.context("name an exchange, as in amqp://host/vhost?exchange=orders")?;
-                let keys =
-                    Some(address.values("key")).filter(|keys| !keys.is_empty()).unwrap_or(vec!["#".into()]);
-                Ok(Listener::Amqp(amqp::listen(connection, node, &exchange, &keys, true).await?))
+                let exchange = exchange
+                    .context("name an exchange, as in amqp://host/vhost?exchange=orders")?;
+                let keys = Some(address.values("key"))
+                    .filter(|keys| !keys.is_empty())
+                    .unwrap_or(vec!["#".into()]);
+                Ok(Listener::Amqp(
+                    amqp::listen(connection, node, &exchange, &keys, true).await?,
+                ))
             }
             Connection::Kafka(cluster) => {
-                ensure!(!path.is_empty(), "name a topic, as in kafka://host:9092/orders");
+                ensure!(
+                    !path.is_empty(),
+                    "name a topic, as in kafka://host:9092/orders"
+                );
                 let from = address.value("from");
                 ensure!(
                     matches!(from.as_deref(), None | Some("beginning" | "end")),
                     "`from` is `beginning` or `end`"
                 );
                 let topics: Vec<_> = path.split(',').collect();
-                Ok(Listener::Kafka(cluster.listen(node, &topics, from.as_deref() == Some("beginning"))?))
+                Ok(Listener::Kafka(cluster.listen(
+                    node,
+                    &topics,
+                    from.as_deref() == Some("beginning"),
+                )?))
             }
             Connection::Nats(_) | Connection::Memory(_) => {
-                ensure!(!path.is_empty(), "name a subject, as in 'nats://host:4222/orders.>'");
+                ensure!(
+                    !path.is_empty(),
+                    "name a subject, as in 'nats://host:4222/orders.>'"
+                );
                 self.listen(node, &path).await
             }
         }
@@ -77,15 +94,26 @@ impl Broker {
     /// Listens to a destination of the demo, from now on.
     pub(crate) async fn listen(&self, node: &Node, destination: &str) -> Result<Listener> {
         Ok(match &self.0 {
-            Connection::Memory(broker) => Listener::Memory(broker.client(node).subscribe(destination)),
+            Connection::Memory(broker) => {
+                Listener::Memory(broker.client(node).subscribe(destination))
+            }
             Connection::Nats(client) => {
                 Listener::Nats(nats::listen(client, node, destination.to_owned()).await?)
             }
             // Nothing is acknowledged: the queue is private, and goes with its consumer.
             Connection::Amqp(connection) => Listener::Amqp(
-                amqp::listen(connection, node, amqp::DEMO_EXCHANGE, &[destination.to_owned()], false).await?,
+                amqp::listen(
+                    connection,
+                    node,
+                    amqp::DEMO_EXCHANGE,
+                    &[destination.to_owned()],
+                    false,
+                )
+                .await?,
             ),
-            Connection::Kafka(cluster) => Listener::Kafka(cluster.listen(node, &[destination], false)?),
+            Connection::Kafka(cluster) => {
+                Listener::Kafka(cluster.listen(node, &[destination], false)?)
+            }
         })
     }
 
@@ -115,7 +143,9 @@ impl Broker {
             }
             Connection::Kafka(cluster) => {
                 let mut config = cluster.config.clone();
-                config.set("linger.ms", "0").set("message.timeout.ms", "10000");
+                config
+                    .set("linger.ms", "0")
+                    .set("message.timeout.ms", "10000");
                 Outlet::Kafka(antecede_kafka::wrap(config.create()?, &node))
             }
         })
@@ -138,13 +168,19 @@ impl Outlet {
         destination: &str,
         payload: &str,
     ) -> Result<()> {
-        fn with<C: Stamping>(client: &C, node: &Node, intent: impl FnOnce(Publisher) -> Publisher) -> C {
+        fn with<C: Stamping>(
+            client: &C,
+            node: &Node,
+            intent: impl FnOnce(Publisher) -> Publisher,
+        ) -> C {
             client.with_publisher(intent(client.publisher().for_node(node)))
         }
         match self {
             Self::Memory(client) => with(client, node, intent).publish(destination, payload),
             Self::Nats(client) => {
-                with(client, node, intent).publish(destination.to_owned(), payload.to_owned().into()).await?
+                with(client, node, intent)
+                    .publish(destination.to_owned(), payload.to_owned().into())
+                    .await?
             }
             Self::Amqp(channel) => {
                 let (channel, exchange) = (with(channel, node, intent), amqp::DEMO_EXCHANGE.into());

@@ -13,7 +13,10 @@ pub(super) async fn connect(address: &Address) -> Result<Client> {
         None => ConnectOptions::new(),
     };
     if let Some(path) = address.value("creds") {
-        options = options.credentials_file(&path).await.with_context(|| format!("cannot read {path}"))?;
+        options = options
+            .credentials_file(&path)
+            .await
+            .with_context(|| format!("cannot read {path}"))?;
     }
     if let Some(path) = address.value("ca") {
         options = options.add_root_certificates(path.into());
@@ -23,7 +26,10 @@ pub(super) async fn connect(address: &Address) -> Result<Client> {
     }
     // A refused subscription and dropped messages are reported in no other way.
     let options = options.name("antecede").event_callback(async |event| {
-        if matches!(event, Event::Disconnected | Event::SlowConsumer(_) | Event::ServerError(_)) {
+        if matches!(
+            event,
+            Event::Disconnected | Event::SlowConsumer(_) | Event::ServerError(_)
+        ) {
             eprintln!("warning: NATS: {}", plain(&event.to_string()));
         }
     });
@@ -31,7 +37,9 @@ pub(super) async fn connect(address: &Address) -> Result<Client> {
 }
 
 pub(super) async fn listen(client: &Client, node: &Node, subject: String) -> Result<Subscriber> {
-    let subscriber = antecede_nats::wrap(client.clone(), node).subscribe(subject).await?;
+    let subscriber = antecede_nats::wrap(client.clone(), node)
+        .subscribe(subject)
+        .await?;
     client.flush().await?;
     Ok(subscriber)
 }

@@ -31,23 +31,34 @@ impl Capture {
     pub(super) fn find_conflicts(&mut self) -> Result<()> {
         let keyed = std::mem::take(&mut self.keyed);
         let was_sent = |dot: &Dot| !self.unsent.contains(dot) || self.heard.contains(dot);
-        let mut messages: Vec<_> =
-            keyed.keys().filter(|dot| was_sent(dot)).filter_map(|&dot| self.find(dot)).collect();
+        let mut messages: Vec<_> = keyed
+            .keys()
+            .filter(|dot| was_sent(dot))
+            .filter_map(|&dot| self.find(dot))
+            .collect();
         // Ids settle ties, so that the order of the sources does not matter.
         messages.sort_by_cached_key(|&at| {
             let event = &self.events[at];
             (
                 event.key,
                 event.millis,
-                self.clock(event).iter().map(|dot| dot.counter()).sum::<u64>(),
+                self.clock(event)
+                    .iter()
+                    .map(|dot| dot.counter())
+                    .sum::<u64>(),
                 self.lanes[event.dot.lane()].id,
             )
         });
 
         let millis = Arc::new(AtomicU64::new(0));
         let clock = millis.clone();
-        let now = move || SystemTime::UNIX_EPOCH + Duration::from_millis(clock.load(Ordering::Relaxed));
-        let observer = Node::builder("observer").time(now).max_heads(256).max_keys(16, 1 << 30).build()?;
+        let now =
+            move || SystemTime::UNIX_EPOCH + Duration::from_millis(clock.load(Ordering::Relaxed));
+        let observer = Node::builder("observer")
+            .time(now)
+            .max_heads(256)
+            .max_keys(16, 1 << 30)
+            .build()?;
         let subscription = Subscription::new(&observer, "replay");
         let mut resolutions = HashMap::<Text, HashMap<usize, Stamp>>::default();
         for at in messages {
@@ -60,21 +71,38 @@ impl Capture {
                 key,
             ));
             if let Some(stamp) = verdict.stamp().filter(|stamp| stamp.basis().is_some()) {
-                resolutions.entry(event.key).or_default().insert(message.lane(), stamp.clone());
+                resolutions
+                    .entry(event.key)
+                    .or_default()
+                    .insert(message.lane(), stamp.clone());
             }
-            for finding in verdict.findings().iter().filter(|finding| finding.kind() == FindingKind::Conflict)
+            for finding in verdict
+                .findings()
+                .iter()
+                .filter(|finding| finding.kind() == FindingKind::Conflict)
             {
-                let other = finding.other().map(|other| self.dot(other.stamp().id())).transpose()?;
+                let other = finding
+                    .other()
+                    .map(|other| self.dot(other.stamp().id()))
+                    .transpose()?;
                 self.report(FindingKind::Conflict, message, other, None);
             }
         }
-        self.settled =
-            self.findings.iter().filter(|found| self.is_settled(found, &resolutions)).copied().collect();
+        self.settled = self
+            .findings
+            .iter()
+            .filter(|found| self.is_settled(found, &resolutions))
+            .copied()
+            .collect();
         Ok(())
     }
 
     /// `resolutions` has, for each key, each node's latest write that carries a basis.
-    fn is_settled(&self, found: &Found, resolutions: &HashMap<Text, HashMap<usize, Stamp>>) -> bool {
+    fn is_settled(
+        &self,
+        found: &Found,
+        resolutions: &HashMap<Text, HashMap<usize, Stamp>>,
+    ) -> bool {
         let covers = |write: &Stamp, dot: Dot| {
             write
                 .basis()

@@ -54,9 +54,12 @@ pub(super) fn read(name: &str, mut reader: impl BufRead, capture: &mut Capture) 
         {
             break;
         }
-        ensure!((line.len() as u64) < MAX_LINE, "{name}:{number}: the line is over 1 MiB");
-        let lines =
-            str::from_utf8(&line).with_context(|| format!("{name}:{number}: the line is not UTF-8"))?;
+        ensure!(
+            (line.len() as u64) < MAX_LINE,
+            "{name}:{number}: the line is over 1 MiB"
+        );
+        let lines = str::from_utf8(&line)
+            .with_context(|| format!("{name}:{number}: the line is not UTF-8"))?;
         // JSON holds no bare CR, so one can only end a line.
         for text in lines.split('\r').map(str::trim) {
             let is_title = !has_begun && !text.contains(['{', '}']);
@@ -75,7 +78,9 @@ fn add(text: &str, capture: &mut Capture) -> Result<()> {
         let cause = error.to_string();
         anyhow!(
             "not an event: {}, at column {}",
-            cause.rsplit_once(" at line").map_or(&*cause, |(cause, _)| cause),
+            cause
+                .rsplit_once(" at line")
+                .map_or(&*cause, |(cause, _)| cause),
             error.column()
         )
     })?;
@@ -92,9 +97,14 @@ fn add(text: &str, capture: &mut Capture) -> Result<()> {
         kind => bail!("unknown `kind` {kind:?}: it is local, publish, deliver or unsent"),
     };
 
-    let [label, destination, key, traceparent, from] =
-        [&line.label, &line.destination, &line.key, &line.traceparent, &line.from]
-            .map(|field| field.as_ref().map(|it| &*it.0));
+    let [label, destination, key, traceparent, from] = [
+        &line.label,
+        &line.destination,
+        &line.key,
+        &line.traceparent,
+        &line.from,
+    ]
+    .map(|field| field.as_ref().map(|it| &*it.0));
     let details = Details {
         label,
         destination,
@@ -102,12 +112,22 @@ fn add(text: &str, capture: &mut Capture) -> Result<()> {
         trace: traceparent.and_then(|text| text.parse().ok()),
         is_first_hand: true,
     };
-    let from = from.map(|text| text.trim().parse::<Stamp>().context("bad `from`")).transpose()?;
+    let from = from
+        .map(|text| text.trim().parse::<Stamp>().context("bad `from`"))
+        .transpose()?;
     let from = from
         .map(|from| {
             anyhow::Ok(
                 capture
-                    .add(&from, EventKind::Publish, Details { label: None, is_first_hand: false, ..details })?
+                    .add(
+                        &from,
+                        EventKind::Publish,
+                        Details {
+                            label: None,
+                            is_first_hand: false,
+                            ..details
+                        },
+                    )?
                     .dot,
             )
         })
@@ -119,8 +139,11 @@ fn add(text: &str, capture: &mut Capture) -> Result<()> {
     if let Some(message) = from {
         capture.delivered(message);
         for finding in line.findings {
-            let other =
-                finding.other.or(finding.missing.first().copied()).map(|id| capture.dot(id)).transpose()?;
+            let other = finding
+                .other
+                .or(finding.missing.first().copied())
+                .map(|id| capture.dot(id))
+                .transpose()?;
             capture.report(finding.kind, message, other, Some(at));
         }
     }

@@ -35,7 +35,9 @@ impl Graph {
     }
 
     pub(crate) fn parents(&self, event: usize) -> impl Iterator<Item = usize> {
-        self.previous[event].into_iter().chain(self.causes[event].iter().copied())
+        self.previous[event]
+            .into_iter()
+            .chain(self.causes[event].iter().copied())
     }
 
     fn sort(&mut self) -> Result<()> {
@@ -50,7 +52,9 @@ impl Graph {
             stack.extend((visits[root] == Visit::New).then_some(root));
             while let Some(&event) = stack.last() {
                 visits[event] = Visit::Open;
-                let pending = self.parents(event).find(|&parent| visits[parent] != Visit::Done);
+                let pending = self
+                    .parents(event)
+                    .find(|&parent| visits[parent] != Visit::Done);
                 if let Some(parent) = pending {
                     ensure!(
                         visits[parent] == Visit::New,
@@ -79,11 +83,17 @@ fn causes(capture: &Capture, event: &Event, known: &mut HashMap<usize, u64>) -> 
                 .any(|entry| entry.lane() == dot.lane() && *entry >= dot)
     };
     let mut learned: Vec<_> = message.into_iter().collect();
-    for &entry in capture.clock(event).iter().filter(|entry| entry.lane() != event.dot.lane()) {
+    for &entry in capture
+        .clock(event)
+        .iter()
+        .filter(|entry| entry.lane() != event.dot.lane())
+    {
         let before = known.entry(entry.lane()).or_default();
         if entry.counter() > *before {
-            let latest =
-                capture.rank(entry).checked_sub(1).map(|rank| capture.lanes[entry.lane()].events[rank]);
+            let latest = capture
+                .rank(entry)
+                .checked_sub(1)
+                .map(|rank| capture.lanes[entry.lane()].events[rank]);
             let is_new = |&cause: &usize| capture.events[cause].dot.counter() > *before;
             learned.extend(
                 latest
@@ -93,7 +103,8 @@ fn causes(capture: &Capture, event: &Event, known: &mut HashMap<usize, u64>) -> 
             *before = entry.counter();
         }
     }
-    let is_direct =
-        |&cause: &usize| Some(cause) == message || !learned.iter().any(|&other| explains(other, cause));
+    let is_direct = |&cause: &usize| {
+        Some(cause) == message || !learned.iter().any(|&other| explains(other, cause))
+    };
     learned.iter().copied().filter(is_direct).collect()
 }

@@ -45,8 +45,14 @@ struct Tag {
 /// Where Jaeger's UI is, without credentials, given any of its URLs.
 pub(crate) fn root(url: &str) -> Result<String> {
     let url = Url::parse(url).context("the Jaeger URL is malformed")?;
-    ensure!(matches!(url.scheme(), "http" | "https"), "a Jaeger URL starts with http:// or https://");
-    let end = ["/api/", "/trace/", "/search"].iter().filter_map(|page| url.path().find(page)).min();
+    ensure!(
+        matches!(url.scheme(), "http" | "https"),
+        "a Jaeger URL starts with http:// or https://"
+    );
+    let end = ["/api/", "/trace/", "/search"]
+        .iter()
+        .filter_map(|page| url.path().find(page))
+        .min();
     Ok(format!(
         "{}{}",
         url.origin().ascii_serialization(),
@@ -62,37 +68,62 @@ pub(super) fn fetch(source: &str, capture: &mut Capture) -> Result<()> {
     let agent = ureq::Agent::new_with_config(config.build());
     let get = |path: &str, query: &[(String, String)]| {
         let mut target = Url::parse_with_params(&format!("{root}/api/{path}"), query)?;
-        let _ = (target.set_username(url.username()), target.set_password(url.password()));
-        let body = agent
-            .get(target.as_str())
-            .call()
-            .and_then(|mut it| it.body_mut().with_config().limit(MAX_RESPONSE).read_to_vec());
+        let _ = (
+            target.set_username(url.username()),
+            target.set_password(url.password()),
+        );
+        let body = agent.get(target.as_str()).call().and_then(|mut it| {
+            it.body_mut()
+                .with_config()
+                .limit(MAX_RESPONSE)
+                .read_to_vec()
+        });
         body.map_err(|error| anyhow!("cannot read {root}/api/{path}: {error}"))
     };
 
-    if let Some((_, id)) = url.path().rsplit_once("/trace/").or(url.path().rsplit_once("/traces/")) {
+    if let Some((_, id)) = url
+        .path()
+        .rsplit_once("/trace/")
+        .or(url.path().rsplit_once("/traces/"))
+    {
         return read(&root, &get(&format!("traces/{id}"), &[])?, capture);
     }
-    let mut query: Vec<_> = url.query_pairs().into_owned().filter(|(_, value)| !value.is_empty()).collect();
-    let since = (SystemTime::now() - LOOKBACK).duration_since(SystemTime::UNIX_EPOCH)?.as_micros();
-    for (name, default) in [("limit", MAX_TRACES.to_string()), ("start", since.to_string())] {
+    let mut query: Vec<_> = url
+        .query_pairs()
+        .into_owned()
+        .filter(|(_, value)| !value.is_empty())
+        .collect();
+    let since = (SystemTime::now() - LOOKBACK)
+        .duration_since(SystemTime::UNIX_EPOCH)?
+        .as_micros();
+    for (name, default) in [
+        ("limit", MAX_TRACES.to_string()),
+        ("start", since.to_string()),
+    ] {
         if !query.iter().any(|(key, _)| key == name) {
             query.push((name.to_owned(), default));
         }
     }
-    let mut services: Vec<_> =
-        query.extract_if(.., |(name, _)| name == "service").map(|(_, service)| service).collect();
+    let mut services: Vec<_> = query
+        .extract_if(.., |(name, _)| name == "service")
+        .map(|(_, service)| service)
+        .collect();
     if services.is_empty() {
         let listed = serde_json::from_slice::<Response<String>>(&get("services", &[])?);
         services = listed
-            .with_context(|| format!("{root} is not Jaeger's query API, which is usually on port 16686"))?
+            .with_context(|| {
+                format!("{root} is not Jaeger's query API, which is usually on port 16686")
+            })?
             .data
             .unwrap_or_default();
     }
     for service in services {
         let traces = parse(
             &root,
-            &get("traces", &[&query[..], &[("service".to_owned(), service.clone())]].concat())?,
+            &get(
+                "traces",
+                &[&query[..], &[("service".to_owned(), service.clone())]].concat(),
+            )?,
         )?;
         if traces.len() == MAX_TRACES {
             eprintln!(
@@ -117,17 +148,29 @@ fn parse(name: &str, json: &[u8]) -> Result<Vec<Trace>> {
 
 fn add_all(name: &str, traces: &[Trace], capture: &mut Capture) -> Result<()> {
     let mut spans = traces.iter().flat_map(|trace| &trace.spans);
-    spans.try_for_each(|span| span.add(capture).with_context(|| format!("{name}: span {}", span.id)))
+    spans.try_for_each(|span| {
+        span.add(capture)
+            .with_context(|| format!("{name}: span {}", span.id))
+    })
 }
 
 impl Span {
     fn tag(&self, key: &str) -> Option<&str> {
-        self.tags.iter().flatten().find(|tag| tag.key == key)?.value.as_str()
+        self.tags
+            .iter()
+            .flatten()
+            .find(|tag| tag.key == key)?
+            .value
+            .as_str()
     }
 
     fn add(&self, capture: &mut Capture) -> Result<()> {
         let key = self.tag("antecede.key");
-        let trace = |id: &str| format!("00-{id:0>32}-{:0>16}-01", self.id).parse::<TraceParent>().ok();
+        let trace = |id: &str| {
+            format!("00-{id:0>32}-{:0>16}-01", self.id)
+                .parse::<TraceParent>()
+                .ok()
+        };
         if let Some(kind) = self.tag("antecede.finding") {
             let kind = FindingKind::ALL.iter().find(|it| it.as_str() == kind);
             let [message, other] = ["message", "other"].map(|role| {
@@ -140,7 +183,9 @@ impl Span {
                 };
                 match tag("stamp") {
                     Some(stamp) => add_message(stamp, None, details, capture).map(Some),
-                    None => tag("id").map(|id| event(id, tag("sender"), capture)).transpose(),
+                    None => tag("id")
+                        .map(|id| event(id, tag("sender"), capture))
+                        .transpose(),
                 }
             });
             if let (Some(&kind), Some(message), other) = (kind, message?, other?) {
@@ -149,21 +194,30 @@ impl Span {
             return Ok(());
         }
 
-        let Some(stamp) = self.tag("antecede.stamp") else { return Ok(()) };
+        let Some(stamp) = self.tag("antecede.stamp") else {
+            return Ok(());
+        };
         let details = Details {
             destination: self.tag("messaging.destination.name"),
             key,
             trace: trace(&self.trace),
             ..Details::default()
         };
-        let sender = self.tag("antecede.node").filter(|_| self.tag("antecede.event").is_none());
+        let sender = self
+            .tag("antecede.node")
+            .filter(|_| self.tag("antecede.event").is_none());
         let message = add_message(stamp, sender, details, capture)?;
         if self.tag("error.type").is_some() {
             capture.unsent.insert(message);
         }
         if let Some(id) = self.tag("antecede.event") {
             capture.delivered(message);
-            add_delivery(event(id, self.tag("antecede.node"), capture)?, message, details.trace, capture);
+            add_delivery(
+                event(id, self.tag("antecede.node"), capture)?,
+                message,
+                details.trace,
+                capture,
+            );
         }
         Ok(())
     }
@@ -180,7 +234,10 @@ fn add_message(
     let event = capture.add(
         &stamp,
         EventKind::Publish,
-        Details { is_first_hand: sender == Some(stamp.name()), ..details },
+        Details {
+            is_first_hand: sender == Some(stamp.name()),
+            ..details
+        },
     )?;
     event.is_recorded = true;
     Ok(event.dot)
@@ -188,11 +245,18 @@ fn add_message(
 
 /// Its clock is what the span proves: the message's, and its own counter.
 fn add_delivery(dot: Dot, message: Dot, trace: Option<TraceParent>, capture: &mut Capture) {
-    let (None, Some(sent)) = (capture.find(dot), capture.find(message)) else { return };
+    let (None, Some(sent)) = (capture.find(dot), capture.find(message)) else {
+        return;
+    };
     let sent = &capture.events[sent];
     let (destination, key, start) = (sent.destination, sent.key, capture.clocks.len());
-    let clock: Vec<_> =
-        capture.clock(sent).iter().copied().filter(|entry| entry.lane() != dot.lane()).chain([dot]).collect();
+    let clock: Vec<_> = capture
+        .clock(sent)
+        .iter()
+        .copied()
+        .filter(|entry| entry.lane() != dot.lane())
+        .chain([dot])
+        .collect();
     capture.clocks.extend(clock);
     let event = capture.push(dot, start);
     (event.kind, event.from, event.trace) = (Some(EventKind::Deliver), Some(message), trace);
@@ -201,8 +265,13 @@ fn add_delivery(dot: Dot, message: Dot, trace: Option<TraceParent>, capture: &mu
 }
 
 fn event(id: &str, name: Option<&str>, capture: &mut Capture) -> Result<Dot> {
-    let (node, counter) = id.split_once(':').context("an event's id is node:counter")?;
-    let dot = capture.dot(EventId { node: node.parse()?, counter: counter.parse()? })?;
+    let (node, counter) = id
+        .split_once(':')
+        .context("an event's id is node:counter")?;
+    let dot = capture.dot(EventId {
+        node: node.parse()?,
+        counter: counter.parse()?,
+    })?;
     capture.name_lane(dot, name.unwrap_or_default());
     Ok(dot)
 }

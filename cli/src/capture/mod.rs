@@ -29,8 +29,14 @@ impl Dot {
     const COUNTER_BITS: u32 = 44;
 
     fn new(lane: usize, counter: u64) -> Result<Self> {
-        ensure!(lane < 1 << (64 - Self::COUNTER_BITS), "there are over a million nodes");
-        ensure!(counter < 1 << Self::COUNTER_BITS, "the counter {counter} is above the limit, 2^44");
+        ensure!(
+            lane < 1 << (64 - Self::COUNTER_BITS),
+            "there are over a million nodes"
+        );
+        ensure!(
+            counter < 1 << Self::COUNTER_BITS,
+            "the counter {counter} is above the limit, 2^44"
+        );
         Ok(Self((lane as u64) << Self::COUNTER_BITS | counter))
     }
 
@@ -119,7 +125,10 @@ pub(crate) struct Capture {
 
 impl Capture {
     fn new() -> Self {
-        Self { texts: vec!["".into()], ..Self::default() }
+        Self {
+            texts: vec!["".into()],
+            ..Self::default()
+        }
     }
 
     pub(crate) fn clock(&self, event: &Event) -> &[Dot] {
@@ -137,16 +146,22 @@ impl Capture {
     /// A lane's name, or else its id.
     pub(crate) fn name(&self, lane: usize) -> String {
         let lane = &self.lanes[lane];
-        lane.id.filter(|_| lane.name.is_empty()).map_or_else(|| lane.name.clone(), |id| id.to_string())
+        lane.id
+            .filter(|_| lane.name.is_empty())
+            .map_or_else(|| lane.name.clone(), |id| id.to_string())
     }
 
     /// How many of a lane's events are at or before a dot.
     pub(crate) fn rank(&self, dot: Dot) -> usize {
-        self.lanes[dot.lane()].events.partition_point(|&event| self.events[event].dot <= dot)
+        self.lanes[dot.lane()]
+            .events
+            .partition_point(|&event| self.events[event].dot <= dot)
     }
 
     fn intern(&mut self, text: Option<&str>) -> Text {
-        let Some(text) = text.filter(|text| !text.is_empty()) else { return 0 };
+        let Some(text) = text.filter(|text| !text.is_empty()) else {
+            return 0;
+        };
         self.text_by_value.get(text).copied().unwrap_or_else(|| {
             let place = self.store(text);
             self.text_by_value.insert(text.into(), place);
@@ -161,7 +176,10 @@ impl Capture {
 
     fn dot(&mut self, id: EventId) -> Result<Dot> {
         let lane = *self.lane_by_id.entry(id.node).or_insert_with(|| {
-            self.lanes.push(Lane { id: Some(id.node), ..Lane::default() });
+            self.lanes.push(Lane {
+                id: Some(id.node),
+                ..Lane::default()
+            });
             self.lanes.len() - 1
         });
         Dot::new(lane, id.counter)
@@ -207,44 +225,72 @@ impl Capture {
                 }
                 self.name_lane(dot, stamp.name());
                 let (clock, at) = (start..self.clocks.len(), known.unwrap_or(self.events.len()));
-                let event = if known.is_some() { &mut self.events[at] } else { self.push(dot, start) };
+                let event = if known.is_some() {
+                    &mut self.events[at]
+                } else {
+                    self.push(dot, start)
+                };
                 (event.clock, event.kind, event.has_forgotten) =
                     (clock, Some(kind), stamp.clock().has_forgotten());
-                event.millis =
-                    Some(stamp.time().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().as_millis()
-                        as u64);
+                event.millis = Some(
+                    stamp
+                        .time()
+                        .duration_since(SystemTime::UNIX_EPOCH)
+                        .unwrap_or_default()
+                        .as_millis() as u64,
+                );
                 at
             }
         };
         let key = stamp.key().or(details.key);
         if kind == EventKind::Publish && key.is_some() {
-            self.keyed.entry(dot).or_insert_with(|| stamp.to_header().into());
+            self.keyed
+                .entry(dot)
+                .or_insert_with(|| stamp.to_header().into());
         }
         let given = [details.label, details.destination, key].map(|text| self.intern(text));
         let event = &mut self.events[at];
-        for (field, given) in
-            [&mut event.label, &mut event.destination, &mut event.key].into_iter().zip(given)
+        for (field, given) in [&mut event.label, &mut event.destination, &mut event.key]
+            .into_iter()
+            .zip(given)
         {
-            *field = if *field == 0 || details.is_first_hand && given > 0 { given } else { *field };
+            *field = if *field == 0 || details.is_first_hand && given > 0 {
+                given
+            } else {
+                *field
+            };
         }
-        event.trace = details.trace.filter(|_| details.is_first_hand).or(event.trace).or(details.trace);
+        event.trace = details
+            .trace
+            .filter(|_| details.is_first_hand)
+            .or(event.trace)
+            .or(details.trace);
         Ok(event)
     }
 
     /// A race is one finding, whichever message came first and however many nodes saw it.
     fn report(&mut self, kind: FindingKind, message: Dot, other: Option<Dot>, at: Option<Dot>) {
         self.findings.insert(match (kind, other) {
-            (FindingKind::Conflict | FindingKind::Concurrent, Some(other)) => {
-                Found { kind, message: message.max(other), other: Some(message.min(other)), at: None }
-            }
-            _ => Found { kind, message, other, at },
+            (FindingKind::Conflict | FindingKind::Concurrent, Some(other)) => Found {
+                kind,
+                message: message.max(other),
+                other: Some(message.min(other)),
+                at: None,
+            },
+            _ => Found {
+                kind,
+                message,
+                other,
+                at,
+            },
         });
     }
 
     /// Ends reading.
     fn finish(&mut self) -> Result<()> {
         for lane in &mut self.lanes {
-            lane.events.sort_unstable_by_key(|&event| self.events[event].dot);
+            lane.events
+                .sort_unstable_by_key(|&event| self.events[event].dot);
         }
         self.find_conflicts()
     }

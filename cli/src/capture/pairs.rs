@@ -11,14 +11,17 @@ impl Capture {
     /// have forgotten entries *and* events are missing that would show them.
     pub(crate) fn is_exact(&self) -> bool {
         let is_whole = |lane: &super::Lane| {
-            lane.events.last().is_none_or(|&last| self.events[last].dot.counter() == lane.events.len() as u64)
+            lane.events
+                .last()
+                .is_none_or(|&last| self.events[last].dot.counter() == lane.events.len() as u64)
         };
         let is_explained = |event: &super::Event| {
             event.is_recorded
                 && (event.kind != Some(EventKind::Deliver)
                     || event.from.is_none_or(|from| self.find(from).is_some()))
         };
-        !self.has_forgotten() || self.lanes.iter().all(is_whole) && self.events.iter().all(is_explained)
+        !self.has_forgotten()
+            || self.lanes.iter().all(is_whole) && self.events.iter().all(is_explained)
     }
 
     /// Unordered pairs of recorded events with no path between them.
@@ -33,21 +36,28 @@ impl Capture {
         };
         let lanes: Vec<Vec<Dot>> = self.lanes.iter().map(recorded).collect();
         let count = lanes.iter().map(Vec::len).sum::<usize>() as u64;
-        let reached =
-            if self.has_forgotten() { self.reached_by_graph()? } else { self.reached_by_clocks(&lanes) };
+        let reached = if self.has_forgotten() {
+            self.reached_by_graph()?
+        } else {
+            self.reached_by_clocks(&lanes)
+        };
         // Each event reaches itself.
         Ok((count * (count + 1) / 2).saturating_sub(reached))
     }
 
     fn has_forgotten(&self) -> bool {
-        self.events.iter().any(|event| event.is_recorded && event.has_forgotten)
+        self.events
+            .iter()
+            .any(|event| event.is_recorded && event.has_forgotten)
     }
 
     fn reached_by_clocks(&self, lanes: &[Vec<Dot>]) -> u64 {
         let rank = |dot: &Dot| {
             let lane = &lanes[dot.lane()];
             // A lane with nothing missing needs no search.
-            let is_whole = lane.last().is_some_and(|last| last.counter() == lane.len() as u64);
+            let is_whole = lane
+                .last()
+                .is_some_and(|last| last.counter() == lane.len() as u64);
             if is_whole {
                 dot.counter().min(lane.len() as u64)
             } else {
@@ -66,13 +76,19 @@ impl Capture {
     fn reached_by_graph(&self) -> Result<u64> {
         let graph = Graph::of(self)?;
         let mut children = vec![0_u32; self.events.len()];
-        graph.order.iter().flat_map(|&event| graph.parents(event)).for_each(|parent| children[parent] += 1);
+        graph
+            .order
+            .iter()
+            .flat_map(|&event| graph.parents(event))
+            .for_each(|parent| children[parent] += 1);
 
         let (mut rows, mut total) = (vec![Vec::<u32>::new(); self.events.len()], 0);
         for &at in &graph.order {
             let mut row = vec![0; self.lanes.len()];
             for parent in graph.parents(at) {
-                row.iter_mut().zip(&rows[parent]).for_each(|(own, &theirs)| *own = theirs.max(*own));
+                row.iter_mut()
+                    .zip(&rows[parent])
+                    .for_each(|(own, &theirs)| *own = theirs.max(*own));
                 children[parent] -= 1;
                 if children[parent] == 0 {
                     rows[parent] = Vec::new();

@@ -22,33 +22,52 @@ pub(super) fn read(
 ) -> Result<()> {
     unify_line_ends(&mut text);
     // A file made for upload to ShiViz has its pattern on the first line.
-    let first = text.split(|&byte| byte == b'\n').find(|line| !line.is_empty()).unwrap_or_default();
-    let declared = str::from_utf8(first).ok().filter(|line| line.contains("(?<host>"));
-    let start = declared.map_or(0, |line| line.as_ptr().addr() - text.as_ptr().addr() + line.len());
+    let first = text
+        .split(|&byte| byte == b'\n')
+        .find(|line| !line.is_empty())
+        .unwrap_or_default();
+    let declared = str::from_utf8(first)
+        .ok()
+        .filter(|line| line.contains("(?<host>"));
+    let start = declared.map_or(0, |line| {
+        line.as_ptr().addr() - text.as_ptr().addr() + line.len()
+    });
     let place = |at: &[u8]| {
         format!(
             "{name}:{}",
-            1 + text[..at.as_ptr().addr() - text.as_ptr().addr()].iter().filter(|&&it| it == b'\n').count()
+            1 + text[..at.as_ptr().addr() - text.as_ptr().addr()]
+                .iter()
+                .filter(|&&it| it == b'\n')
+                .count()
         )
     };
 
     let mut count = 0;
     let mut add = |host: &[u8], clock: &[u8], event: &[u8]| {
         count += 1;
-        add_event(&String::from_utf8_lossy(host), clock, &String::from_utf8_lossy(event), capture)
-            .with_context(|| place(clock))
+        add_event(
+            &String::from_utf8_lossy(host),
+            clock,
+            &String::from_utf8_lossy(event),
+            capture,
+        )
+        .with_context(|| place(clock))
     };
     match pattern.or(declared).filter(|&pattern| pattern != GOVECTOR) {
         // Line by line, so that a damaged clock is an error and not text that fails to match.
         None => {
-            let mut lines =
-                text[start..].split(|&byte| byte == b'\n').filter(|line| !line.is_empty()).peekable();
+            let mut lines = text[start..]
+                .split(|&byte| byte == b'\n')
+                .filter(|line| !line.is_empty())
+                .peekable();
             while let Some(line) = lines.next() {
                 if let Some((host, clock)) = split_clock_line(line) {
                     add(
                         host,
                         clock,
-                        lines.next_if(|next| split_clock_line(next).is_none()).unwrap_or_default(),
+                        lines
+                            .next_if(|next| split_clock_line(next).is_none())
+                            .unwrap_or_default(),
                     )?;
                 }
             }
@@ -58,7 +77,9 @@ pub(super) fn read(
                 let group = |name| {
                     found
                         .name(name)
-                        .map_or(&text[start + found.get_match().start()..][..0], |it| it.as_bytes())
+                        .map_or(&text[start + found.get_match().start()..][..0], |it| {
+                            it.as_bytes()
+                        })
                 };
                 add(group("host"), group("clock"), group("event"))?;
             }
@@ -86,10 +107,11 @@ fn split_clock_line(line: &[u8]) -> Option<(&[u8], &[u8])> {
     let (host, clock) = line.split_at(line.iter().position(u8::is_ascii_whitespace)?);
     let clock = clock.trim_ascii_start();
     let is_counters = || {
-        clock
-            .split(|&byte| byte == b':')
-            .nth(1)
-            .is_none_or(|rest| rest.trim_ascii_start().first().is_none_or(u8::is_ascii_digit))
+        clock.split(|&byte| byte == b':').nth(1).is_none_or(|rest| {
+            rest.trim_ascii_start()
+                .first()
+                .is_none_or(u8::is_ascii_digit)
+        })
     };
     let names_host = || clock.split(|&byte| byte == b'"').any(|name| name == host);
     (clock.starts_with(b"{") && (names_host() || !clock.ends_with(b"}") && is_counters()))
@@ -103,11 +125,18 @@ fn compile(pattern: &str) -> Result<Regex> {
         brace @ ("{" | "}") => format!(r"\{brace}"),
         other => other.to_owned(),
     });
-    let regex = RegexBuilder::new(&escaped).unicode(false).multi_line(true).build();
+    let regex = RegexBuilder::new(&escaped)
+        .unicode(false)
+        .multi_line(true)
+        .build();
     let regex = regex.map_err(|error| {
         anyhow!(
             "the pattern cannot be used: {}",
-            error.to_string().rsplit("error: ").next().unwrap_or_default()
+            error
+                .to_string()
+                .rsplit("error: ")
+                .next()
+                .unwrap_or_default()
         )
     })?;
     for group in ["host", "clock", "event"] {
@@ -123,14 +152,18 @@ fn add_event(host: &str, clock: &[u8], text: &str, capture: &mut Capture) -> Res
     let (start, lane) = (capture.clocks.len(), capture.host(host));
     let clock = String::from_utf8_lossy(clock);
     let mut json = serde_json::Deserializer::from_str(&clock);
-    let parsed = json.deserialize_map(Entries(capture)).and_then(|()| json.end());
+    let parsed = json
+        .deserialize_map(Entries(capture))
+        .and_then(|()| json.end());
     parsed.map_err(|error| {
         anyhow!(
             "the clock is not a JSON object of counters: {}",
             error.to_string().replace("line 1 ", "its ")
         )
     })?;
-    let own = capture.clocks[start..].iter().find(|dot| dot.lane() == lane);
+    let own = capture.clocks[start..]
+        .iter()
+        .find(|dot| dot.lane() == lane);
     let dot = *own.with_context(|| format!("the clock has no entry for its own host {host:?}"))?;
 
     if let Some(known) = capture.find(dot) {
@@ -153,7 +186,10 @@ impl Capture {
     fn host(&mut self, name: &str) -> usize {
         self.lane_by_host.get(name).copied().unwrap_or_else(|| {
             self.lane_by_host.insert(name.into(), self.lanes.len());
-            self.lanes.push(Lane { name: name.to_owned(), ..Lane::default() });
+            self.lanes.push(Lane {
+                name: name.to_owned(),
+                ..Lane::default()
+            });
             self.lanes.len() - 1
         })
     }
@@ -172,7 +208,8 @@ impl<'de> Visitor<'de> for Entries<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
         while let Some((super::Borrowed(host), counter)) = map.next_entry::<_, u64>()? {
             if counter > 0 {
-                let dot = Dot::new(self.0.host(&host), counter).map_err(serde::de::Error::custom)?;
+                let dot =
+                    Dot::new(self.0.host(&host), counter).map_err(serde::de::Error::custom)?;
                 self.0.clocks.push(dot);
             }
         }
@@ -183,12 +220,24 @@ impl<'de> Visitor<'de> for Entries<'_> {
 /// ShiViz refuses gaps in a host's counters, so events are renumbered by their places in lanes.
 pub(crate) fn export(capture: &Capture, out: &mut impl Write) -> Result<()> {
     let one_word = |text: &str| text.replace(|c: char| c.is_whitespace() || c.is_control(), "_");
-    let mut hosts: Vec<_> = (0..capture.lanes.len()).map(|lane| one_word(&capture.name(lane))).collect();
+    let mut hosts: Vec<_> = (0..capture.lanes.len())
+        .map(|lane| one_word(&capture.name(lane)))
+        .collect();
     let mut uses = BTreeMap::<String, usize>::new();
-    hosts.iter().for_each(|host| *uses.entry(host.clone()).or_default() += 1);
-    for (lane, host) in hosts.iter_mut().enumerate().filter(|(_, host)| uses[&**host] > 1 || host.is_empty())
+    hosts
+        .iter()
+        .for_each(|host| *uses.entry(host.clone()).or_default() += 1);
+    for (lane, host) in hosts
+        .iter_mut()
+        .enumerate()
+        .filter(|(_, host)| uses[&**host] > 1 || host.is_empty())
     {
-        *host = format!("{host}#{}", capture.lanes[lane].id.map_or(lane.to_string(), |id| id.to_string()));
+        *host = format!(
+            "{host}#{}",
+            capture.lanes[lane]
+                .id
+                .map_or(lane.to_string(), |id| id.to_string())
+        );
     }
 
     writeln!(out, "{GOVECTOR}\n")?;
@@ -196,8 +245,11 @@ pub(crate) fn export(capture: &Capture, out: &mut impl Write) -> Result<()> {
         // Carried along the lane, to give back what a clock has forgotten.
         let mut known = BTreeMap::new();
         for event in lane.events.iter().map(|&event| &capture.events[event]) {
-            for (dot, rank) in
-                capture.clock(event).iter().map(|&dot| (dot, capture.rank(dot))).filter(|&(_, rank)| rank > 0)
+            for (dot, rank) in capture
+                .clock(event)
+                .iter()
+                .map(|&dot| (dot, capture.rank(dot)))
+                .filter(|&(_, rank)| rank > 0)
             {
                 let latest = known.entry(hosts[dot.lane()].as_str()).or_default();
                 *latest = rank.max(*latest);

@@ -27,12 +27,18 @@ pub(crate) struct Sources {
 
 impl Sources {
     pub(crate) fn one(path: &Path) -> Self {
-        Self { sources: vec![path.to_string_lossy().into_owned()], pattern: None }
+        Self {
+            sources: vec![path.to_string_lossy().into_owned()],
+            pattern: None,
+        }
     }
 
     /// The Jaeger that a source names, if one does.
     pub(crate) fn jaeger(&self) -> Option<String> {
-        self.sources.iter().find(|source| is_url(source)).and_then(|url| jaeger::root(url).ok())
+        self.sources
+            .iter()
+            .find(|source| is_url(source))
+            .and_then(|url| jaeger::root(url).ok())
     }
 
     pub(crate) fn read(&self) -> Result<Capture> {
@@ -41,9 +47,9 @@ impl Sources {
             match source.as_str() {
                 url if is_url(url) => jaeger::fetch(url, &mut capture)?,
                 "-" => self.read_text("standard input", io::stdin().lock(), &mut capture)?,
-                path => {
-                    files(Path::new(path))?.iter().try_for_each(|file| self.read_file(file, &mut capture))?
-                }
+                path => files(Path::new(path))?
+                    .iter()
+                    .try_for_each(|file| self.read_file(file, &mut capture))?,
             }
         }
         ensure!(!capture.events.is_empty(), "the sources hold no events");
@@ -54,23 +60,35 @@ impl Sources {
     fn read_file(&self, path: &Path, capture: &mut Capture) -> Result<()> {
         let file = File::open(path).with_context(|| format!("cannot open {}", path.display()))?;
         let style = ProgressStyle::with_template("reading {wide_bar} {bytes}/{total_bytes}")?;
-        let progress =
-            ProgressBar::new(file.metadata()?.len()).with_style(style).with_finish(ProgressFinish::AndClear);
+        let progress = ProgressBar::new(file.metadata()?.len())
+            .with_style(style)
+            .with_finish(ProgressFinish::AndClear);
         self.read_text(&path.to_string_lossy(), progress.wrap_read(file), capture)
     }
 
     fn read_text(&self, name: &str, bytes: impl Read, capture: &mut Capture) -> Result<()> {
-        let mut text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
+        let mut text = DecodeReaderBytesBuilder::new()
+            .utf8_passthru(true)
+            .strip_bom(true)
+            .build(bytes);
         let mut start = Vec::new();
-        text.by_ref().take(PEEK).read_to_end(&mut start).with_context(|| format!("cannot read {name}"))?;
+        text.by_ref()
+            .take(PEEK)
+            .read_to_end(&mut start)
+            .with_context(|| format!("cannot read {name}"))?;
         let peeked = String::from_utf8_lossy(&start);
-        let first_record =
-            peeked.lines().map(str::trim_start).find(|line| line.contains('{')).unwrap_or_default();
+        let first_record = peeked
+            .lines()
+            .map(str::trim_start)
+            .find(|line| line.contains('{'))
+            .unwrap_or_default();
         let reader = BufReader::with_capacity(1 << 20, start.as_slice().chain(text));
         let is_json = first_record.starts_with(['{', '[']) && !first_record.contains("(?<");
         match &self.pattern {
             _ if peeked.trim().is_empty() => Ok(()),
-            None if is_json && peeked.contains("\"stamp\"") => event_log::read(name, reader, capture),
+            None if is_json && peeked.contains("\"stamp\"") => {
+                event_log::read(name, reader, capture)
+            }
             None if is_json && peeked.contains("\"data\"") => {
                 jaeger::read(name, &whole(name, reader)?, capture)
             }
@@ -85,11 +103,16 @@ fn files(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
-    let entries = path
-        .read_dir()
-        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>());
+    let entries = path.read_dir().and_then(|entries| {
+        entries
+            .map(|entry| Ok(entry?.path()))
+            .collect::<io::Result<Vec<_>>>()
+    });
     let mut logs = entries.with_context(|| format!("cannot list {}", path.display()))?;
-    logs.retain(|file| file.extension().is_some_and(|it| it.eq_ignore_ascii_case("jsonl")));
+    logs.retain(|file| {
+        file.extension()
+            .is_some_and(|it| it.eq_ignore_ascii_case("jsonl"))
+    });
     logs.sort();
     ensure!(!logs.is_empty(), "{} holds no .jsonl file", path.display());
     Ok(logs)
@@ -97,7 +120,9 @@ fn files(path: &Path) -> Result<Vec<PathBuf>> {
 
 fn whole(name: &str, mut reader: impl BufRead) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
-    reader.read_to_end(&mut bytes).with_context(|| format!("cannot read {name}"))?;
+    reader
+        .read_to_end(&mut bytes)
+        .with_context(|| format!("cannot read {name}"))?;
     Ok(bytes)
 }
 

@@ -29,7 +29,11 @@ enum Scenario {
 }
 
 pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
-    let addresses = options.broker.iter().map(|url| Address::parse(url)).collect::<Result<Vec<_>>>()?;
+    let addresses = options
+        .broker
+        .iter()
+        .map(|url| Address::parse(url))
+        .collect::<Result<Vec<_>>>()?;
     let mut outputs = Outputs::open(&options.outputs)?;
     // In memory, time is simulated: delays cost nothing, and a seed gives the same run.
     let runtime = tokio::runtime::Builder::new_current_thread()
@@ -37,7 +41,11 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
         .start_paused(addresses.is_empty())
         .build()?;
     runtime.block_on(async {
-        let topics = if options.scenario.is_some() { swarm::TOPICS } else { story::TOPICS };
+        let topics = if options.scenario.is_some() {
+            swarm::TOPICS
+        } else {
+            story::TOPICS
+        };
         let stage = Stage::set(&addresses, topics).await?;
         let played = match &options.scenario {
             None => story::play(&stage, &mut outputs, out).await,

@@ -23,7 +23,10 @@ impl Stage {
         }
         let mut stage = Self {
             brokers: Vec::new(),
-            destinations: topics.iter().map(|topic| format!("{prefix}{topic}")).collect(),
+            destinations: topics
+                .iter()
+                .map(|topic| format!("{prefix}{topic}"))
+                .collect(),
         };
         for (broker, name) in connected {
             let outlet = broker.outlet().await?;
@@ -40,7 +43,11 @@ impl Stage {
     }
 
     pub(super) async fn listen(&self, node: &Node, topic: usize) -> Result<Listener> {
-        let listener = self.host(topic).0.listen(node, &self.destinations[topic]).await;
+        let listener = self
+            .host(topic)
+            .0
+            .listen(node, &self.destinations[topic])
+            .await;
         listener.with_context(|| format!("cannot subscribe on {}", self.broker_name(topic)))
     }
 
@@ -50,7 +57,11 @@ impl Stage {
         topic: usize,
         intent: impl FnOnce(Publisher) -> Publisher,
     ) -> Result<()> {
-        let sent = self.host(topic).1.publish(node, intent, &self.destinations[topic], "demo").await;
+        let sent = self
+            .host(topic)
+            .1
+            .publish(node, intent, &self.destinations[topic], "demo")
+            .await;
         sent.with_context(|| format!("cannot publish on {}", self.broker_name(topic)))
     }
 

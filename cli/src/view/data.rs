@@ -39,7 +39,11 @@ impl<'a> Data<'a> {
     pub(super) fn of(capture: &'a Capture, jaeger: &'a str) -> Result<Self> {
         let graph = Graph::of(capture)?;
         let mut places = vec![0; graph.order.len()];
-        graph.order.iter().enumerate().for_each(|(place, &event)| places[event] = place);
+        graph
+            .order
+            .iter()
+            .enumerate()
+            .for_each(|(place, &event)| places[event] = place);
 
         let mut events = Events::default();
         let mut clocks = vec![HashMap::<usize, u64>::default(); capture.lanes.len()];
@@ -62,8 +66,17 @@ impl<'a> Data<'a> {
             }
             events.lane.push(event.dot.lane());
             events.counter.push(event.dot.counter());
-            events.kind.push(if event.is_recorded { letter } else { letter.to_ascii_uppercase() });
-            events.causes.push(graph.causes[at].iter().map(|&cause| places[cause]).collect());
+            events.kind.push(if event.is_recorded {
+                letter
+            } else {
+                letter.to_ascii_uppercase()
+            });
+            events.causes.push(
+                graph.causes[at]
+                    .iter()
+                    .map(|&cause| places[cause])
+                    .collect(),
+            );
             events.clock.push(changes);
             events.label.push(event.label);
             events.destination.push(event.destination);
@@ -78,15 +91,24 @@ impl<'a> Data<'a> {
         }
 
         let place = |dot: Option<Dot>| Some(places[capture.find(dot?)?]);
-        let findings = capture
-            .findings
-            .iter()
-            .filter_map(|it| Some((it.kind, place(Some(it.message))?, place(it.other), place(it.at))));
+        let findings = capture.findings.iter().filter_map(|it| {
+            Some((
+                it.kind,
+                place(Some(it.message))?,
+                place(it.other),
+                place(it.at),
+            ))
+        });
         Ok(Self {
             jaeger,
             exact: capture.is_exact(),
             texts: &capture.texts,
-            lanes: capture.lanes.iter().enumerate().map(|(at, lane)| (capture.name(at), lane.id)).collect(),
+            lanes: capture
+                .lanes
+                .iter()
+                .enumerate()
+                .map(|(at, lane)| (capture.name(at), lane.id))
+                .collect(),
             findings: findings.collect(),
             events,
         })

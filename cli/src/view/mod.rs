@@ -13,8 +13,12 @@ use crate::capture::{Capture, Sources};
 const PAGE: &str = include_str!("page.html");
 const STYLE: &str = include_str!("page.css");
 /// In the order in which they depend on each other.
-const SCRIPTS: [&str; 4] =
-    [include_str!("model.js"), include_str!("chart.js"), include_str!("panel.js"), include_str!("main.js")];
+const SCRIPTS: [&str; 4] = [
+    include_str!("model.js"),
+    include_str!("chart.js"),
+    include_str!("panel.js"),
+    include_str!("main.js"),
+];
 const DEFAULT_JAEGER: &str = "http://localhost:16686";
 /// About 140 MB of page.
 const MAX_EVENTS: usize = 2_000_000;
@@ -34,7 +38,10 @@ pub(crate) struct Options {
 pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     let jaeger = match &options.jaeger {
         Some(url) => crate::capture::jaeger_root(url)?,
-        None => options.sources.jaeger().unwrap_or(DEFAULT_JAEGER.to_owned()),
+        None => options
+            .sources
+            .jaeger()
+            .unwrap_or(DEFAULT_JAEGER.to_owned()),
     };
     let page = page(&options.sources.read()?, &jaeger)?;
     if options.out == Path::new("-") {
@@ -62,8 +69,12 @@ fn page(capture: &Capture, jaeger: &str) -> Result<String> {
     );
     // With no `<` in it, no name can end the element that holds the data.
     let data = serde_json::to_string(&data::Data::of(capture, jaeger)?)?.replace('<', "\\u003c");
-    let page = PAGE.replace("/* style */", STYLE).replace("/* script */", &SCRIPTS.concat());
-    let (head, tail) = page.split_once("/* data */").expect("the template has a place for it");
+    let page = PAGE
+        .replace("/* style */", STYLE)
+        .replace("/* script */", &SCRIPTS.concat());
+    let (head, tail) = page
+        .split_once("/* data */")
+        .expect("the template has a place for it");
     Ok([head, &data, tail].concat())
 }
 

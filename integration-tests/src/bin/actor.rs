@@ -15,7 +15,16 @@ const BATCH: u64 = 500;
 
 async fn open(place: &str) -> (Link, &str) {
     let (kind, topic) = place.split_once('/').unwrap();
-    (Link::connect(Kind::DURABLE.into_iter().find(|it| format!("{it:?}") == kind).unwrap()).await, topic)
+    (
+        Link::connect(
+            Kind::DURABLE
+                .into_iter()
+                .find(|it| format!("{it:?}") == kind)
+                .unwrap(),
+        )
+        .await,
+        topic,
+    )
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -26,13 +35,19 @@ async fn main() {
     let latest = Arc::new(Mutex::new(String::new()));
     let record = latest.clone();
     let builder = Node::builder(arguments[0]).telemetry(telemetry.clone());
-    let node =
-        builder.on_event(move |event| *record.lock().unwrap() = event.stamp.to_string()).build().unwrap();
+    let node = builder
+        .on_event(move |event| *record.lock().unwrap() = event.stamp.to_string())
+        .build()
+        .unwrap();
 
     match arguments[1..] {
         ["write", to, key] => {
             let (link, topic) = open(to).await;
-            link.sender(&node).await.key(key).send(topic, "secret payload").await;
+            link.sender(&node)
+                .await
+                .key(key)
+                .send(topic, "secret payload")
+                .await;
         }
         ["relay", from, to] => {
             let ((from, source), (to, target)) = (open(from).await, open(to).await);
@@ -46,17 +61,27 @@ async fn main() {
         }
         ["read", from, count] => {
             let (link, topic) = open(from).await;
-            link.reader(&node, topic, GROUP, 10).await.stream().take(count.parse().unwrap()).count().await;
+            link.reader(&node, topic, GROUP, 10)
+                .await
+                .stream()
+                .take(count.parse().unwrap())
+                .count()
+                .await;
         }
         // Publishes `run number` for each number in a range, and reports how far all are confirmed.
         ["produce", to, run, start, end] => {
             let ((link, topic), end) = (open(to).await, end.parse::<u64>().unwrap());
             let sender = link.sender(&node).await;
             for first in (start.parse().unwrap()..end).step_by(BATCH as usize) {
-                let payloads: Vec<_> =
-                    (first..end.min(first + BATCH)).map(|number| format!("{run} {number}")).collect();
+                let payloads: Vec<_> = (first..end.min(first + BATCH))
+                    .map(|number| format!("{run} {number}"))
+                    .collect();
                 let sends = payloads.iter().map(|payload| {
-                    tokio::task::unconstrained(sender.send_with(topic, Vec::new(), payload.as_bytes()))
+                    tokio::task::unconstrained(sender.send_with(
+                        topic,
+                        Vec::new(),
+                        payload.as_bytes(),
+                    ))
                 });
                 if try_join_all(sends).await.is_err() {
                     std::process::exit(1);

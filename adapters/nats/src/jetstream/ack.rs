@@ -37,13 +37,25 @@ pub(super) struct Pending {
 
 impl Pending {
     async fn settle(self) -> Result<PublishAck, PublishError> {
-        let Self { ack, mut publication, context, original: (subject, headers, payload) } = self;
+        let Self {
+            ack,
+            mut publication,
+            context,
+            original: (subject, headers, payload),
+        } = self;
         let mut result = ack.await;
         if result.as_ref().is_err_and(is_too_large) {
-            let mut headers = Outgoing { map: headers.unwrap_or_default(), room: 0 };
+            let mut headers = Outgoing {
+                map: headers.unwrap_or_default(),
+                room: 0,
+            };
             if publication.leave_off(&mut headers) {
                 result = Box::pin(async {
-                    context.raw.publish_with_headers(subject, headers.map, payload).await?.await
+                    context
+                        .raw
+                        .publish_with_headers(subject, headers.map, payload)
+                        .await?
+                        .await
                 })
                 .await;
             }
@@ -52,14 +64,20 @@ impl Pending {
             // The stream kept the earlier message with this id, and its stamp.
             Ok(ack) => !ack.duplicate,
             // With no answer, it may well have been stored.
-            Err(error) => matches!(error.kind(), PublishErrorKind::TimedOut | PublishErrorKind::BrokenPipe),
+            Err(error) => matches!(
+                error.kind(),
+                PublishErrorKind::TimedOut | PublishErrorKind::BrokenPipe
+            ),
         });
         result
     }
 }
 
 fn is_too_large(error: &PublishError) -> bool {
-    let code = error.source().and_then(|source| source.downcast_ref()).map(Error::error_code);
+    let code = error
+        .source()
+        .and_then(|source| source.downcast_ref())
+        .map(Error::error_code);
     code == Some(ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM)
         || code == Some(ErrorCode::STREAM_HEADER_EXCEEDS_MAXIMUM)
 }

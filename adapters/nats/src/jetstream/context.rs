@@ -31,9 +31,16 @@ pub struct Context {
 }
 
 impl Context {
-    pub(super) fn new(connection: Arc<Connection>, publisher: Publisher, raw: raw::Context) -> Self {
+    pub(super) fn new(
+        connection: Arc<Connection>,
+        publisher: Publisher,
+        raw: raw::Context,
+    ) -> Self {
         Self {
-            shared: Arc::new(Shared { raw, unattended: Default::default() }),
+            shared: Arc::new(Shared {
+                raw,
+                unattended: Default::default(),
+            }),
             sender: Sender::new(connection, publisher, Queue::JetStream),
         }
     }
@@ -63,7 +70,8 @@ impl Context {
         subject: S,
         payload: Bytes,
     ) -> Result<PublishAckFuture, PublishError> {
-        self.publish_message(OutboundMessage::new(subject.to_subject(), payload, None)).await
+        self.publish_message(OutboundMessage::new(subject.to_subject(), payload, None))
+            .await
     }
 
     /// As [`async_nats::jetstream::Context::publish_with_headers`], stamped.
@@ -73,7 +81,12 @@ impl Context {
         headers: HeaderMap,
         payload: Bytes,
     ) -> Result<PublishAckFuture, PublishError> {
-        self.publish_message(OutboundMessage::new(subject.to_subject(), payload, Some(headers))).await
+        self.publish_message(OutboundMessage::new(
+            subject.to_subject(),
+            payload,
+            Some(headers),
+        ))
+        .await
     }
 
     /// As [`async_nats::jetstream::Context::send_publish`], stamped.
@@ -82,24 +95,47 @@ impl Context {
         subject: S,
         publish: PublishMessage,
     ) -> Result<PublishAckFuture, PublishError> {
-        self.publish_message(publish.outbound_message(subject)).await
+        self.publish_message(publish.outbound_message(subject))
+            .await
     }
 
     /// As [`traits::Publisher::publish_message`], stamped. The trait itself is not implemented,
     /// because it names the client's own ack, which would hide a failed publish from the node.
-    pub async fn publish_message(&self, message: OutboundMessage) -> Result<PublishAckFuture, PublishError> {
-        let OutboundMessage { subject, payload, headers } = message;
-        let (size, original) = (payload.len(), (subject.clone(), headers.clone(), payload.clone()));
+    pub async fn publish_message(
+        &self,
+        message: OutboundMessage,
+    ) -> Result<PublishAckFuture, PublishError> {
+        let OutboundMessage {
+            subject,
+            payload,
+            headers,
+        } = message;
+        let (size, original) = (
+            payload.len(),
+            (subject.clone(), headers.clone(), payload.clone()),
+        );
         let enqueue = |headers| self.raw().publish_with_headers(subject, headers, payload);
-        let (ack, publication) =
-            self.sender.send(self.sender.route(&original.0, size), headers, size, enqueue).await?;
-        Ok(PublishAckFuture(Some(Pending { ack, publication, context: self.shared.clone(), original })))
+        let (ack, publication) = self
+            .sender
+            .send(self.sender.route(&original.0, size), headers, size, enqueue)
+            .await?;
+        Ok(PublishAckFuture(Some(Pending {
+            ack,
+            publication,
+            context: self.shared.clone(),
+            original,
+        })))
     }
 
     /// As [`async_nats::jetstream::Context::wait_for_acks`], resends without a stamp included.
     pub async fn wait_for_acks(&self) {
         self.raw().wait_for_acks().await;
-        let _ = self.shared.unattended.subscribe().wait_for(|&count| count == 0).await;
+        let _ = self
+            .shared
+            .unattended
+            .subscribe()
+            .wait_for(|&count| count == 0)
+            .await;
     }
 
     /// As [`async_nats::jetstream::Context::create_stream`].
@@ -107,7 +143,10 @@ impl Context {
     where
         stream::Config: From<S>,
     {
-        self.raw().create_stream(stream_config).await.map(|raw| self.stream(raw))
+        self.raw()
+            .create_stream(stream_config)
+            .await
+            .map(|raw| self.stream(raw))
     }
 
     antecede::__forward! { "async_nats::jetstream::Context" at [shared.raw];
@@ -155,7 +194,10 @@ impl Context {
     }
 
     fn stream<I>(&self, raw: stream::Stream<I>) -> Stream<I> {
-        Stream { raw, sender: self.sender.clone() }
+        Stream {
+            raw,
+            sender: self.sender.clone(),
+        }
     }
 
     fn consumer<T: IntoConsumerConfig>(&self, raw: raw::consumer::Consumer<T>) -> Consumer<T> {
@@ -169,6 +211,9 @@ impl Stamping for Context {
     }
 
     fn with_publisher(&self, publisher: Publisher) -> Self {
-        Self { shared: self.shared.clone(), sender: self.sender.with_publisher(publisher) }
+        Self {
+            shared: self.shared.clone(),
+            sender: self.sender.with_publisher(publisher),
+        }
     }
 }

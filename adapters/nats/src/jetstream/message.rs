@@ -38,7 +38,10 @@ impl Message {
             description: None,
             length: 0,
         };
-        Self { message: deliver(std::mem::replace(&mut raw.message, shell)), raw }
+        Self {
+            message: deliver(std::mem::replace(&mut raw.message, shell)),
+            raw,
+        }
     }
 
     /// As [`async_nats::jetstream::Message::split`].
@@ -94,9 +97,22 @@ pub struct StreamMessage {
 
 impl StreamMessage {
     pub(super) fn deliver(raw: raw::StreamMessage, node: &Node) -> Self {
-        let raw::StreamMessage { subject, sequence, headers, payload, time } = raw;
+        let raw::StreamMessage {
+            subject,
+            sequence,
+            headers,
+            payload,
+            time,
+        } = raw;
         let causality = deliver_one(node, &subject, Some(&headers), payload.len());
-        Self { subject, sequence, headers, payload, time, causality }
+        Self {
+            subject,
+            sequence,
+            headers,
+            payload,
+            time,
+            causality,
+        }
     }
 
     /// Its status, stamp and findings.

@@ -15,7 +15,9 @@ use antecede::{Node, Publisher};
 pub use async_nats::jetstream::kv;
 #[cfg(feature = "object-store")]
 pub use async_nats::jetstream::object_store;
-pub use async_nats::jetstream::{AckKind, ContextBuilder, Error, ErrorCode, account, publish, response};
+pub use async_nats::jetstream::{
+    AckKind, ContextBuilder, Error, ErrorCode, account, publish, response,
+};
 
 pub use self::context::Context;
 pub use self::message::Message;
@@ -29,20 +31,31 @@ pub fn new(client: Client) -> Context {
 
 /// As [`async_nats::jetstream::with_domain`].
 pub fn with_domain<T: AsRef<str>>(client: Client, domain: T) -> Context {
-    on(client, |raw| async_nats::jetstream::with_domain(raw, domain))
+    on(client, |raw| {
+        async_nats::jetstream::with_domain(raw, domain)
+    })
 }
 
 /// As [`async_nats::jetstream::with_prefix`].
 pub fn with_prefix(client: Client, prefix: &str) -> Context {
-    on(client, |raw| async_nats::jetstream::with_prefix(raw, prefix))
+    on(client, |raw| {
+        async_nats::jetstream::with_prefix(raw, prefix)
+    })
 }
 
 /// Wraps a context that is built already, as by a [`ContextBuilder`].
 pub fn wrap(context: async_nats::jetstream::Context, node: &Node) -> Context {
-    Context::new(Connection::new(context.client()), Publisher::new(node, SYSTEM), context)
+    Context::new(
+        Connection::new(context.client()),
+        Publisher::new(node, SYSTEM),
+        context,
+    )
 }
 
-fn on(client: Client, build: impl FnOnce(async_nats::Client) -> async_nats::jetstream::Context) -> Context {
+fn on(
+    client: Client,
+    build: impl FnOnce(async_nats::Client) -> async_nats::jetstream::Context,
+) -> Context {
     let context = build(client.raw().clone());
     Context::new(client.sender.connection, client.sender.publisher, context)
 }

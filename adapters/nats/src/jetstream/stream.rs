@@ -34,12 +34,18 @@ impl<I> Stream<I> {
 
     /// As [`async_nats::jetstream::stream::Stream::direct_get_builder`].
     pub fn direct_get_builder(&self) -> DirectGetBuilder {
-        DirectGetBuilder { raw: self.raw.direct_get_builder(), node: self.sender.publisher.node().clone() }
+        DirectGetBuilder {
+            raw: self.raw.direct_get_builder(),
+            node: self.sender.publisher.node().clone(),
+        }
     }
 
     /// As [`async_nats::jetstream::stream::Stream::raw_message_builder`].
     pub fn raw_message_builder(&self) -> RawMessageBuilder {
-        RawMessageBuilder { raw: self.raw.raw_message_builder(), node: self.sender.publisher.node().clone() }
+        RawMessageBuilder {
+            raw: self.raw.raw_message_builder(),
+            node: self.sender.publisher.node().clone(),
+        }
     }
 
     antecede::__forward! { "async_nats::jetstream::stream::Stream" at [raw];
@@ -123,5 +129,13 @@ macro_rules! read_builder {
     };
 }
 
-read_builder!(DirectGetBuilder, "async_nats::jetstream::stream::DirectGetBuilder", DirectGetError);
-read_builder!(RawMessageBuilder, "async_nats::jetstream::stream::RawMessageBuilder", RawMessageError);
+read_builder!(
+    DirectGetBuilder,
+    "async_nats::jetstream::stream::DirectGetBuilder",
+    DirectGetError
+);
+read_builder!(
+    RawMessageBuilder,
+    "async_nats::jetstream::stream::RawMessageBuilder",
+    RawMessageError
+);

@@ -96,11 +96,19 @@ pub(super) async fn play(
     let mut random = Rng::with_seed(options.seed);
     let mut agents = Vec::new();
     for (number, script) in scripts(options, &mut random).into_iter().enumerate() {
-        agents.push((swarm.join(&format!("agent-{}", number + 1)).await?, script, random.fork()));
+        agents.push((
+            swarm.join(&format!("agent-{}", number + 1)).await?,
+            script,
+            random.fork(),
+        ));
     }
     let start = Instant::now();
-    try_join_all(agents.into_iter().map(|(agent, script, random)| swarm.live(agent, script, start, random)))
-        .await?;
+    try_join_all(
+        agents
+            .into_iter()
+            .map(|(agent, script, random)| swarm.live(agent, script, start, random)),
+    )
+    .await?;
     swarm.progress.finish_and_clear();
 
     let tally = swarm.tally.into_inner();
@@ -112,8 +120,16 @@ pub(super) async fn play(
         "{} nodes published {} messages, which made {} deliveries.",
         tally.nodes, tally.messages, tally.deliveries
     )?;
-    writeln!(out, "{} deliveries came after one of their own effects.", tally.effects_before_causes)?;
-    let findings: Vec<_> = tally.findings.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+    writeln!(
+        out,
+        "{} deliveries came after one of their own effects.",
+        tally.effects_before_causes
+    )?;
+    let findings: Vec<_> = tally
+        .findings
+        .iter()
+        .map(|(kind, count)| format!("{count} {kind}"))
+        .collect();
     writeln!(
         out,
         "Findings, over all nodes: {}. Unknown relations: {}.",
@@ -130,21 +146,27 @@ fn scripts(options: &Options, random: &mut Rng) -> Vec<Vec<(Duration, Step)>> {
     for at in 0..options.messages + options.restarts {
         let key = (random.u8(..5) == 0).then(|| random.u32(..4 * options.agents));
         let step = if at < options.messages {
-            Step::Publish { topic: random.usize(..TOPICS.len()), key }
+            Step::Publish {
+                topic: random.usize(..TOPICS.len()),
+                key,
+            }
         } else {
             Step::Restart
         };
         let agent = random.usize(..scripts.len());
         scripts[agent].push((Duration::from_micros(random.u64(..length)), step));
     }
-    scripts.iter_mut().for_each(|script| script.sort_by_key(|&(time, _)| time));
+    scripts
+        .iter_mut()
+        .for_each(|script| script.sort_by_key(|&(time, _)| time));
     scripts
 }
 
 impl Swarm<'_> {
     async fn join(&self, name: &str) -> Result<(Node, Vec<Listener>)> {
         let node = (self.builder)(name).build()?;
-        let listeners = try_join_all((0..TOPICS.len()).map(|topic| self.stage.listen(&node, topic))).await?;
+        let listeners =
+            try_join_all((0..TOPICS.len()).map(|topic| self.stage.listen(&node, topic))).await?;
         Ok((node, listeners))
     }
 
@@ -159,14 +181,21 @@ impl Swarm<'_> {
         // Only an agent that never restarts knows how many messages it is due.
         let restarts = script.iter().any(|(_, step)| matches!(step, Step::Restart));
         let due = (!restarts).then(|| u64::from(self.options.messages) - script.len() as u64);
-        let mut script = script.into_iter().map(|(time, step)| (start + time, step)).peekable();
+        let mut script = script
+            .into_iter()
+            .map(|(time, step)| (start + time, step))
+            .peekable();
         loop {
             let (node, listeners) = &mut agent;
             let mut inbox = self.inbox(node, listeners, &mut random)?;
             let (mut known, mut heard, mut restarted) = (HashMap::new(), Instant::now(), false);
             let mut delivered = 0;
             while !restarted && (script.peek().is_some() || due != Some(delivered)) {
-                let silence = if due.is_some() { PATIENCE } else { MAX_WAIT + Duration::from_secs(1) };
+                let silence = if due.is_some() {
+                    PATIENCE
+                } else {
+                    MAX_WAIT + Duration::from_secs(1)
+                };
                 tokio::select! {
                     biased;
                     message = inbox.next() => {
@@ -199,12 +228,14 @@ impl Swarm<'_> {
         listeners: &'a mut [Listener],
         random: &mut Rng,
     ) -> Result<Pin<Box<dyn Stream<Item = Result<Received>> + 'a>>> {
-        let mut sources =
-            listeners.iter_mut().map(|listener| Network::new(listener.inbox(), node.id(), random.fork()));
+        let mut sources = listeners
+            .iter_mut()
+            .map(|listener| Network::new(listener.inbox(), node.id(), random.fork()));
         Ok(match self.options.ordered {
-            true => {
-                Box::pin(sources.try_fold(Ordered::new(node, SCOPE).max_wait(MAX_WAIT), Ordered::source)?)
-            }
+            true => Box::pin(sources.try_fold(
+                Ordered::new(node, SCOPE).max_wait(MAX_WAIT),
+                Ordered::source,
+            )?),
             false => Box::pin(stream::select_all(sources.map(unordered))),
         })
     }
@@ -212,15 +243,29 @@ impl Swarm<'_> {
     async fn publish(&self, node: &Node, topic: usize, key: Option<u32>) -> Result<()> {
         self.progress.inc(1);
         let intent = |publisher: antecede::Publisher| {
-            let publisher = if self.options.ordered { publisher.scope(SCOPE) } else { publisher };
-            key.map_or(publisher.clone(), |key| publisher.key(format!("task-{key}")))
+            let publisher = if self.options.ordered {
+                publisher.scope(SCOPE)
+            } else {
+                publisher
+            };
+            key.map_or(publisher.clone(), |key| {
+                publisher.key(format!("task-{key}"))
+            })
         };
         self.stage.publish(node, topic, intent).await
     }
 
     /// `known` is the latest event of each node that earlier deliveries followed.
-    fn receive(&self, node: &Node, message: &Received, known: &mut HashMap<NodeId, u64>, random: &mut Rng) {
-        let Some(stamp) = message.causality.stamp() else { return };
+    fn receive(
+        &self,
+        node: &Node,
+        message: &Received,
+        known: &mut HashMap<NodeId, u64>,
+        random: &mut Rng,
+    ) {
+        let Some(stamp) = message.causality.stamp() else {
+            return;
+        };
         let is_overtaken = known.get(&stamp.id().node) >= Some(&stamp.id().counter);
         self.tally.borrow_mut().effects_before_causes += u64::from(is_overtaken);
         for event in stamp.clock().iter() {

@@ -47,9 +47,13 @@ impl<S: Source> Source for Network<S> {
             let Some(Taken::Message(raw, arrival)) = taken else {
                 return Poll::Ready(taken);
             };
-            if arrival.stamp().is_none_or(|stamp| stamp.id().node != self.own) {
+            if arrival
+                .stamp()
+                .is_none_or(|stamp| stamp.id().node != self.own)
+            {
                 self.taken += 1;
-                let due = Instant::now() + Duration::from_micros(self.random.u64(..MAX_DELAY_MICROS));
+                let due =
+                    Instant::now() + Duration::from_micros(self.random.u64(..MAX_DELAY_MICROS));
                 self.in_flight.insert((due, self.taken), (raw, arrival));
             }
         }

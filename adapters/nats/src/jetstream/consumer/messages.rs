@@ -27,14 +27,21 @@ pub(super) struct Feed {
 impl Feed {
     pub(super) fn new(sender: &Sender, config: &Config) -> Self {
         let hazard = match config.ack_policy {
-            AckPolicy::Explicit if config.max_deliver == 1 => {
-                Some("a held message would not come again after a crash; raise `max_deliver` above 1")
-            }
+            AckPolicy::Explicit if config.max_deliver == 1 => Some(
+                "a held message would not come again after a crash; raise `max_deliver` above 1",
+            ),
             AckPolicy::Explicit => None,
             AckPolicy::None if config.durable_name.is_none() => None, // it keeps no position to lose
-            _ => Some("held messages would count as acknowledged; set `ack_policy` to `AckPolicy::Explicit`"),
+            _ => Some(
+                "held messages would count as acknowledged; set `ack_policy` to `AckPolicy::Explicit`",
+            ),
         };
-        let ack_wait = config.backoff.iter().copied().chain([config.ack_wait]).min();
+        let ack_wait = config
+            .backoff
+            .iter()
+            .copied()
+            .chain([config.ack_wait])
+            .min();
         Self {
             receiver: Receiver::new(sender),
             hazard,
@@ -43,7 +50,10 @@ impl Feed {
     }
 
     pub(super) fn messages<S>(&self, raw: S) -> Messages<S> {
-        Messages { raw, feed: self.clone() }
+        Messages {
+            raw,
+            feed: self.clone(),
+        }
     }
 }
 
@@ -70,22 +80,31 @@ impl<S: Stream<Item = Result<raw::Message, E>> + Unpin + Send, E> Source for Mes
 
     fn prepare_to_hold(&mut self) -> Result<(), ConfigError> {
         self.feed.hazard.map_or(Ok(()), |hazard| {
-            Err(ConfigError::new(format!("this JetStream consumer cannot be ordered: {hazard}")))
+            Err(ConfigError::new(format!(
+                "this JetStream consumer cannot be ordered: {hazard}"
+            )))
         })
     }
 
     fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Self::Raw, Self::Item>>> {
-        self.raw
-            .poll_next_unpin(cx)
-            .map(|next| Some(Taken::from_result(next?, |raw| self.feed.receiver.read(raw))))
+        self.raw.poll_next_unpin(cx).map(|next| {
+            Some(Taken::from_result(next?, |raw| {
+                self.feed.receiver.read(raw)
+            }))
+        })
     }
 
     fn hand_over(&mut self, raw: Self::Raw, arrival: Arrival) -> Self::Item {
-        Ok(Message::new(raw, |message| self.feed.receiver.hand_over(message, arrival)))
+        Ok(Message::new(raw, |message| {
+            self.feed.receiver.hand_over(message, arrival)
+        }))
     }
 
     fn keep_alive_interval(&self) -> Option<Duration> {
-        self.feed.ack_wait.filter(|wait| !wait.is_zero()).map(|wait| wait / 3)
+        self.feed
+            .ack_wait
+            .filter(|wait| !wait.is_zero())
+            .map(|wait| wait / 3)
     }
 
     fn keep_alive(&self, raw: &Self::Raw) {
@@ -99,6 +118,8 @@ impl<S: Stream<Item = Result<raw::Message, E>> + Unpin + Send, E> Source for Mes
 
 impl<S> fmt::Debug for Messages<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Messages").field("feed", &self.feed).finish_non_exhaustive()
+        f.debug_struct("Messages")
+            .field("feed", &self.feed)
+            .finish_non_exhaustive()
     }
 }

@@ -31,7 +31,10 @@ pub struct Consumer<T: IntoConsumerConfig> {
 
 impl<T: IntoConsumerConfig> Consumer<T> {
     pub(super) fn new(raw: raw::Consumer<T>, sender: &Sender) -> Self {
-        Self { feed: Feed::new(sender, &raw.cached_info().config), raw }
+        Self {
+            feed: Feed::new(sender, &raw.cached_info().config),
+            raw,
+        }
     }
 
     /// The consumer itself. What is read through it is not merged.

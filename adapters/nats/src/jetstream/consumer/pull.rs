@@ -27,22 +27,34 @@ impl Consumer<Config> {
 
     /// Sets up a stream of messages.
     pub fn stream(&self) -> StreamBuilder<'_> {
-        StreamBuilder { raw: self.raw.stream(), feed: &self.feed }
+        StreamBuilder {
+            raw: self.raw.stream(),
+            feed: &self.feed,
+        }
     }
 
     /// Sets up a batch of the messages that are there now.
     pub fn fetch(&self) -> FetchBuilder<'_> {
-        FetchBuilder { raw: self.raw.fetch(), feed: &self.feed }
+        FetchBuilder {
+            raw: self.raw.fetch(),
+            feed: &self.feed,
+        }
     }
 
     /// Sets up a batch that waits to be filled.
     pub fn batch(&self) -> BatchBuilder<'_> {
-        BatchBuilder { raw: self.raw.batch(), feed: &self.feed }
+        BatchBuilder {
+            raw: self.raw.batch(),
+            feed: &self.feed,
+        }
     }
 
     /// One batch after another.
     pub fn sequence(&self, batch: usize) -> Result<Sequence, BatchError> {
-        Ok(Sequence { raw: self.raw.sequence(batch)?, feed: self.feed.clone() })
+        Ok(Sequence {
+            raw: self.raw.sequence(batch)?,
+            feed: self.feed.clone(),
+        })
     }
 
     /// Asks for a batch on an inbox. A wrapped subscriber of that inbox merges it.
@@ -72,7 +84,9 @@ impl futures_util::Stream for Sequence {
     type Item = Result<Batch, MessagesError>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.raw.poll_next_unpin(cx).map_ok(|batch| self.feed.messages(batch))
+        self.raw
+            .poll_next_unpin(cx)
+            .map_ok(|batch| self.feed.messages(batch))
     }
 }
 
