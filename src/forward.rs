@@ -6,7 +6,10 @@
 #[macro_export]
 macro_rules! __forward {
     ($doc:literal at $field:tt;) => {};
-    ($doc:literal at $field:tt; $(#[$meta:meta])* with $name:ident($($arg:ident: $type:ty),*); $($rest:tt)*) => {
+    (
+        $doc:literal at $field:tt;
+        $(#[$meta:meta])* with $name:ident($($arg:ident: $type:ty),*); $($rest:tt)*
+    ) => {
         $(#[$meta])*
         #[doc = concat!("As [`", $doc, "::", stringify!($name), "`].")]
         #[must_use]
@@ -21,20 +24,54 @@ macro_rules! __forward {
     ($doc:literal at $field:tt; $(#[$meta:meta])* fn $($rest:tt)*) => {
         $crate::__forward!(@name $doc $field [$(#[$meta])*] [] [] $($rest)*);
     };
-    (@name $doc:literal $field:tt $meta:tt $async:tt $await:tt $name:ident $([$($generic:tt)*])? ($($params:tt)*)
-        $(-> $output:ty)? $(=> $wrap:ident)?; $($rest:tt)*) => {
-        $crate::__forward!(@receiver ($($params)*) $doc $field $meta $async $await $name [$($($generic)*)?] [$($output)?] [$($wrap)?]);
+    (
+        @name $doc:literal $field:tt $meta:tt $async:tt $await:tt
+        $name:ident $([$($generic:tt)*])? ($($params:tt)*) $(-> $output:ty)? $(=> $wrap:ident)?;
+        $($rest:tt)*
+    ) => {
+        $crate::__forward!(
+            @receiver ($($params)*) $doc $field $meta $async $await
+            $name [$($($generic)*)?] [$($output)?] [$($wrap)?]
+        );
         $crate::__forward!($doc at $field; $($rest)*);
     };
-    (@receiver (&mut $this:ident $($args:tt)*) $($rest:tt)*) => { $crate::__forward!(@emit [&mut] $this ($($args)*) $($rest)*); };
-    (@receiver (&$this:ident $($args:tt)*) $($rest:tt)*) => { $crate::__forward!(@emit [&] $this ($($args)*) $($rest)*); };
-    (@receiver ($this:ident $($args:tt)*) $($rest:tt)*) => { $crate::__forward!(@emit [] $this ($($args)*) $($rest)*); };
-    (@emit [$($by:tt)*] $this:ident ($(, $arg:ident: $type:ty)*) $doc:literal [$($field:ident).+] [$($meta:tt)*]
-        [$($async:tt)*] [$($await:tt)*] $name:ident [$($generic:tt)*] [$($output:ty)?] [$($wrap:ident)?]) => {
+    (@receiver (&mut $this:ident $($args:tt)*) $($rest:tt)*) => {
+        $crate::__forward!(@emit [&mut] $this ($($args)*) $($rest)*);
+    };
+    (@receiver (&$this:ident $($args:tt)*) $($rest:tt)*) => {
+        $crate::__forward!(@emit [&] $this ($($args)*) $($rest)*);
+    };
+    (@receiver ($this:ident $($args:tt)*) $($rest:tt)*) => {
+        $crate::__forward!(@emit [] $this ($($args)*) $($rest)*);
+    };
+    (
+        @emit [$($by:tt)*] $this:ident ($(, $arg:ident: $type:ty)* $(,)?)
+        $doc:literal [$($field:ident).+] [$($meta:tt)*] [$($async:tt)*] [$($await:tt)*]
+        $name:ident [$($generic:tt)*] [$($output:ty)?] [$($wrap:ident)?]
+    ) => {
         $($meta)*
         #[doc = concat!("As [`", $doc, "::", stringify!($name), "`].")]
         pub $($async)* fn $name<$($generic)*>($($by)* $this $(, $arg: $type)*) $(-> $output)? {
             $this$(.$field)+.$name($($arg),*)$($await)*$(.map(|raw| $this.$wrap(raw)))?
+        }
+    };
+}
+
+/// Writes a consumer's `key_by`, given the client's message type and the path to its
+/// [`KeyedSubscription`](crate::transport::KeyedSubscription).
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __key_by {
+    ($(#[$meta:meta])* $message:ty, at $($field:ident).+) => {
+        /// Names the key of messages whose publisher named none.
+        $(#[$meta])*
+        #[must_use]
+        pub fn key_by(
+            mut self,
+            key_of: impl Fn(&$message) -> Option<String> + Send + Sync + 'static,
+        ) -> Self {
+            self$(.$field)+.key_by(::std::sync::Arc::new(key_of));
+            self
         }
     };
 }

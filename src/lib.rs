@@ -38,49 +38,77 @@
 //! - `otlp` (default): also `Telemetry::otlp`, which sets up export in one call.
 
 #![forbid(unsafe_code)]
-// Some of what a message's path records is read only by spans and metrics.
-#![cfg_attr(not(feature = "telemetry"), allow(dead_code, unused_imports))]
 
-mod clock;
-mod date;
-mod detect;
+mod error;
 mod forward;
-mod id;
+mod headers;
+mod hook;
 mod intercept;
-mod label;
 mod log;
 pub mod memory;
 mod node;
 mod order;
-mod resolve;
-mod stamp;
-#[cfg_attr(not(feature = "telemetry"), path = "telemetry/disabled.rs")]
 mod telemetry;
-mod vector;
-mod wire;
+mod wall_clock;
 
-pub use self::clock::Clock;
-pub use self::detect::{Finding, FindingKind, Sighting};
-pub use self::id::{EventId, NodeId, ParseIdError};
-pub use self::intercept::{
-    Causality, ParseTraceParentError, Publisher, Stamping, Status, TraceParent,
+pub use antecede_core::clock::{Clock, EventId, NodeId, ParseIdError};
+pub use antecede_core::detect::{
+    Finding, FindingKind, ParseTraceParentError, Sighting, TraceParent,
 };
+pub use antecede_core::engine::{Notice, Stats, Status, Traffic};
+/// Two writers race on a cart, and one of them settles it:
+///
+/// ```
+/// use antecede::{Node, Register, Stamping};
+///
+/// let [a, b] = ["A", "B"].map(|name| Node::builder(name).build().unwrap().publisher().key("cart"));
+/// let mut cart = Register::new();
+/// cart.apply(&a.stamp(), vec!["tea"]);
+/// cart.apply(&b.stamp(), vec!["milk"]);
+/// assert_eq!(cart.siblings().len(), 2);
+///
+/// let merged = cart.merge(|ours, theirs| [ours, theirs.clone()].concat()).unwrap();
+/// cart.apply(&a.based_on(&cart).stamp(), merged);
+/// assert_eq!(cart.siblings().len(), 1);
+/// ```
+pub use antecede_core::resolve::Register;
+pub use antecede_core::resolve::Stale;
+/// Puts a question before its answer:
+///
+/// ```
+/// # use antecede::{Node, causal_sort};
+/// # let [a, b] = ["A", "B"].map(|name| Node::builder(name).build().unwrap());
+/// let question = a.stamp();
+/// b.merge(&question)?;
+/// let mut chat = vec![(b.stamp(), "answer"), (question, "question")];
+///
+/// causal_sort(&mut chat, |(stamp, _)| stamp);
+/// assert_eq!(chat[0].1, "question");
+/// # Ok::<(), antecede::StampError>(())
+/// ```
+pub use antecede_core::resolve::causal_sort;
+pub use antecede_core::stamp::{Basis, Relation, Stamp, StampError};
+
+pub use self::error::{ConfigError, ConfigErrorKind};
+pub use self::hook::{Event, EventKind, Hook};
+pub use self::intercept::{Causality, Publisher, Stamping};
 pub use self::log::EventLog;
-pub use self::node::{ConfigError, Event, EventKind, Hook, Node, NodeBuilder, Notice, Stats};
+pub use self::node::{Node, NodeBuilder};
 pub use self::order::Ordered;
-pub use self::resolve::{Basis, Register, Stale, causal_sort};
-pub use self::stamp::{Relation, Stamp, StampError};
 #[cfg(feature = "telemetry")]
 pub use self::telemetry::{FlushError, Telemetry};
-use self::transport::{Arrival, Headers, HeadersMut, Publication, Route};
 
 /// What an adapter for a broker is built from. Applications need none of it.
 ///
-/// Give access to the client's headers with [`Headers`] and [`HeadersMut`], send through a
-/// [`Publisher`], and receive through a [`Subscription`](transport::Subscription).
+/// Give access to the client's headers with [`Headers`](transport::Headers) and
+/// [`HeadersMut`](transport::HeadersMut), send through a [`Publisher`], and receive through a
+/// [`Subscription`](transport::Subscription).
 pub mod transport {
+    pub use antecede_core::detect::Route;
+
+    pub use crate::headers::{HEADER, Headers, HeadersMut};
     pub use crate::intercept::{
-        Arrival, Gate, HEADER, Headers, HeadersMut, Publication, Route, Subscription, Transaction,
+        Arrival, Attempt, Gate, KeyedSubscription, Publication, Subscription, Transaction,
     };
     pub use crate::order::{Source, Taken};
 }

@@ -5,12 +5,14 @@ use std::io::{self, BufWriter, Write};
 use std::path::Path;
 use std::sync::Arc;
 
+use antecede_core::clock::{EventId, NodeId};
+use antecede_core::detect::{Finding, FindingKind, TraceParent};
+use antecede_core::engine::{Notice, Status};
+use antecede_core::stamp::Stamp;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::{
-    Event, EventId, Finding, FindingKind, Hook, NodeId, Notice, Stamp, Status, TraceParent,
-};
+use crate::hook::{Event, EventKind, Hook};
 
 /// A [`Hook`] that writes the log which `antecede analyze` and `antecede view` read.
 ///
@@ -67,7 +69,8 @@ impl EventLog {
     }
 
     fn write(&self, line: &impl Serialize) {
-        let writer = &mut *self.0.lock();
+        let mut guard = self.0.lock();
+        let writer = &mut *guard;
         if writer.error.is_none() {
             writer.line.clear();
             let written = serde_json::to_writer(&mut writer.line, line)
@@ -77,6 +80,10 @@ impl EventLog {
                     writer.out.write_all(&writer.line)
                 });
             writer.error = written.err();
+            if let Some(error) = writer.error.as_ref().map(io::Error::to_string) {
+                drop(guard);
+                tracing::error!(target: "antecede", "the event log has stopped: {error}");
+            }
         }
     }
 }
@@ -102,7 +109,12 @@ impl Hook for EventLog {
     fn on_notice(&self, notice: &Notice) {
         // Without this, a reader would find conflicts with a message that nobody got.
         if let Notice::Unsent { stamp } = notice {
-            self.write(&serde_json::json!({ "node": stamp.name(), "id": stamp.id().node, "kind": "unsent", "stamp": stamp }));
+            self.write(&serde_json::json!({
+                "node": stamp.name(),
+                "id": stamp.id().node,
+                "kind": "unsent",
+                "stamp": stamp,
+            }));
         }
     }
 }
@@ -118,7 +130,7 @@ struct Line<'a> {
     node: &'a str,
     id: NodeId,
     counter: u64,
-    kind: crate::EventKind,
+    kind: EventKind,
     #[serde(skip_serializing_if = "Option::is_none")]
     label: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -17,18 +17,21 @@ fn outlive_horizon(time: &Time, node: &Node) {
 #[test]
 fn losing_an_entry_never_makes_an_order() {
     let time = Time::default();
-    let [a, b] = ["A", "B"].map(|name| time.node(name));
-    a.event("step");
-    a.merge(&b.stamp()).unwrap();
+    let [a, b, carrier] = ["A", "B", "carrier"].map(|name| time.node(name));
     let first = a.stamp();
-    let carrier = time.node("carrier");
     carrier.merge(&first).unwrap();
+    let knowing = carrier.stamp();
     outlive_horizon(&time, &carrier);
-    assert_eq!(carrier.clock().counter(a.id()), 0);
+    let forgetful = carrier.stamp();
+    assert_eq!(forgetful.clock().counter(a.id()), 0);
 
-    let concurrent = b.stamp();
-    assert_eq!(first.relation(&concurrent), Relation::Concurrent);
-    assert_ne!(carrier.stamp().relation(&concurrent), Relation::Before);
+    // Only the carrier's clock could show this path, so "concurrent" would be wrong.
+    b.merge(&forgetful).unwrap();
+    assert_eq!(first.relation(&b.stamp()), Relation::Unknown);
+    // Entry by entry these two clocks look concurrent, as each has something that the other lacks.
+    assert_eq!(knowing.relation(&b.stamp()), Relation::Before);
+    // What A does after being forgotten is not under the floor.
+    assert_eq!(a.stamp().relation(&forgetful), Relation::Concurrent);
 }
 
 #[test]

@@ -3,10 +3,12 @@
 mod support;
 
 use std::io::{self, Write};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Barrier, OnceLock, mpsc};
+use std::time::Duration;
 
-use antecede::memory::{Broker, Faults};
-use antecede::{EventLog, Node, Stamping};
+use antecede::memory::{Broker, Faults, HeaderMap};
+use antecede::transport::Route;
+use antecede::{Basis, EventLog, Node, Stamping};
 use futures_util::{FutureExt, StreamExt};
 use serde_json::Value;
 use support::*;
@@ -102,4 +104,82 @@ fn the_memory_broker_loses_and_duplicates_as_told() {
     assert_eq!(count(Faults::seeded(1)), 1000);
     assert!((700..800).contains(&count(Faults::seeded(1).loss(0.25))));
     assert!((1200..1300).contains(&count(Faults::seeded(1).duplication(0.25))));
+}
+
+fn post(node: &Node, destination: &str) {
+    node.publisher()
+        .send(HeaderMap::new(), Route::new(destination), |_, it| it.sent());
+}
+
+/// Each of two threads is inside its own node's hook when it uses the other's node.
+#[test]
+fn two_nodes_hooks_may_use_each_other() {
+    let (nodes, meeting) = (
+        Arc::new(OnceLock::<[Node; 2]>::new()),
+        Arc::new(Barrier::new(2)),
+    );
+    let counters = [Tape::new(), Tape::new()];
+    let build = |at: usize| {
+        let (nodes, meeting, record) = (nodes.clone(), meeting.clone(), counters[at].recorder());
+        let builder = Node::builder("node").on_event(move |event| {
+            record(&event.stamp.id().counter);
+            if event.destination == Some("first") {
+                meeting.wait();
+                post(&nodes.get().unwrap()[1 - at], "second");
+                meeting.wait();
+            }
+        });
+        builder.build().unwrap()
+    };
+    let (done, finished) = mpsc::channel();
+    for node in nodes.get_or_init(|| [build(0), build(1)]).clone() {
+        let done = done.clone();
+        std::thread::spawn(move || {
+            post(&node, "first");
+            done.send(()).unwrap();
+        });
+    }
+    for _ in 0..2 {
+        finished
+            .recv_timeout(Duration::from_secs(30))
+            .expect("a deadlock");
+    }
+    assert_eq!(counters.map(|tape| tape.take()), [[1, 2], [1, 2]]);
+}
+
+#[test]
+fn hooks_run_after_the_client_has_the_message() {
+    let steps = Tape::new();
+    let (on_event, on_finding) = (steps.recorder(), steps.recorder());
+    let builder = Node::builder("A").on_event(move |_| on_event(&"event"));
+    let a = builder
+        .on_finding(move |_| on_finding(&"finding"))
+        .build()
+        .unwrap();
+    deliver(&subscribe(&a), &send(&node("B").publisher().key("k")));
+    steps.take();
+
+    let blind = a.publisher().key("k").based_on(Basis::default());
+    blind.send(HeaderMap::new(), Route::new("topic"), |_, publication| {
+        publication.sent();
+        steps.recorder()(&"enqueued");
+    });
+    assert_eq!(steps.take(), ["enqueued", "event", "finding"]);
+}
+
+#[test]
+fn a_notice_reaches_tracing_with_no_hook_or_telemetry() {
+    let (time, written) = (Time::default(), Tape::new());
+    let tape = written.clone();
+    let subscriber = tracing_subscriber::fmt()
+        .with_writer(move || Sink(Some(tape.clone())))
+        .finish();
+    let ahead = time.builder("fast", HOUR).build().unwrap();
+    tracing::subscriber::with_default(subscriber, || time.node("A").merge(&ahead.stamp())).unwrap();
+
+    let text = String::from_utf8(written.take().concat()).unwrap();
+    assert!(
+        text.contains("WARN antecede: \"fast\"") && text.contains("3600 s ahead"),
+        "{text}"
+    );
 }

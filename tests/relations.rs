@@ -61,7 +61,8 @@ struct Tally {
 }
 
 impl World {
-    /// Runs a random execution with loss, duplication and reordering, and checks every ordered pair.
+    /// Runs a random execution with loss, duplication and reordering, and checks every pair
+    /// both ways.
     fn judge(&self, seed: u64, tally: &mut Tally) {
         let (mut random, time, mut graph) =
             (Rng::with_seed(seed), Time::default(), Graph::default());
@@ -129,6 +130,9 @@ impl World {
                     is_unknown || relation == graph.relation(a, b),
                     "seed {seed}: {a} is not {relation} {b}"
                 );
+                if a >= b {
+                    continue;
+                }
                 tally.pairs += 1;
                 tally.unknown += u64::from(is_unknown);
                 tally.close += u64::from(is_close);
@@ -153,7 +157,7 @@ fn relations_equal_reachability() {
         }
         .judge(seed, &mut tally);
     }
-    assert_eq!((tally.pairs, tally.unknown), (300 * 120 * 120, 0));
+    assert_eq!((tally.pairs, tally.unknown), (300 * 120 * 119 / 2, 0));
 }
 
 #[test]
@@ -183,10 +187,13 @@ fn no_relation_is_wrong_whatever_is_forgotten() {
     }
     println!("with every fault: {tally:?}");
     assert!(tally.unknown > 0, "the test must reach forgetting");
+    // Answering `Unknown` to everything would never be wrong either.
+    assert!(tally.unknown * 100 < tally.pairs * 30);
+    assert!(tally.close_unknown * 100 < tally.close * 4);
 }
 
 #[test]
-fn close_events_are_rarely_unknown() {
+fn close_events_are_never_unknown_in_a_fleet_that_fits() {
     let skews = &[-15 * SECOND, -4 * SECOND, 0, 7 * SECOND, 15 * SECOND];
     let mut tally = Tally::default();
     for seed in 0..scale(1, 20) as u64 {
@@ -202,5 +209,6 @@ fn close_events_are_rarely_unknown() {
     }
     println!("with clocks within 30 s: {tally:?}");
     assert!(tally.unknown > 0, "the test must reach forgetting");
-    assert!(tally.close_unknown * 1000 < tally.close);
+    assert!(tally.unknown * 100 < tally.pairs * 40);
+    assert_eq!(tally.close_unknown, 0);
 }

@@ -34,7 +34,7 @@ impl HeadersMut for OneHeader {
     fn remove(&mut self, _: &'static str) {}
 }
 
-fn pass(publisher: &Publisher, subscription: &Subscription) -> Causality {
+pub(crate) fn pass(publisher: &Publisher, subscription: &Subscription) -> Causality {
     let headers = publisher.send(
         OneHeader(None),
         Route::new("orders"),

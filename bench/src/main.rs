@@ -7,6 +7,7 @@ mod harness;
 mod hop;
 mod interceptors;
 mod kafka;
+mod keyed;
 mod nats;
 mod peers;
 
@@ -56,6 +57,7 @@ fn main() -> Result<()> {
         runtime: tokio::runtime::Runtime::new()?,
     };
     hop::run(&bench)?;
+    keyed::run(&bench)?;
     interceptors::run(&bench)?;
     nats::run(&bench)?;
     amqp::run(&bench)?;

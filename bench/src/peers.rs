@@ -134,3 +134,76 @@ impl Peer for Vclock {
         self.clock.incr(&self.own);
     }
 }
+
+/// The whole job by hand: [`Crdts`] with fixed-width ids, the key in the header, and each key's
+/// heads, which sender and receiver both check.
+pub(crate) struct Judge {
+    node: Crdts<u64, true>,
+    heads: foldhash::HashMap<String, Vec<Head>>,
+    pub(crate) conflicts: u64,
+}
+
+struct Head {
+    event: Dot<u64>,
+    clock: crdts::VClock<u64>,
+}
+
+impl Judge {
+    pub(crate) fn new(own: usize) -> Self {
+        Self {
+            node: Crdts::knowing(own, 0..0),
+            heads: Default::default(),
+            conflicts: 0,
+        }
+    }
+
+    pub(crate) fn send(&mut self, key: &str) -> String {
+        let node = &mut self.node;
+        node.tick();
+        node.buffer.clear();
+        let fields = (node.own, key, &node.clock);
+        bincode::serde::encode_into_std_write(fields, &mut node.buffer, config::legacy())
+            .expect("a Vec takes every write");
+        let head = Head {
+            event: node.clock.dot(node.own),
+            clock: node.clock.clone(),
+        };
+        self.conflicts += judge(&mut self.heads, key, head);
+        BASE64.encode_to_string(&node.buffer)
+    }
+
+    pub(crate) fn receive(&mut self, header: &str) {
+        let node = &mut self.node;
+        node.buffer.clear();
+        BASE64
+            .decode_append(header, &mut node.buffer)
+            .expect("our own encoding");
+        let ((sender, key, clock), _): ((u64, &str, crdts::VClock<u64>), _) =
+            bincode::serde::borrow_decode_from_slice(&node.buffer, config::legacy())
+                .expect("our own encoding");
+        clock
+            .iter()
+            .for_each(|dot| node.clock.apply(Dot::new(*dot.actor, dot.counter)));
+        let head = Head {
+            event: clock.dot(sender),
+            clock,
+        };
+        self.conflicts += judge(&mut self.heads, key, head);
+        node.tick();
+    }
+}
+
+/// Makes `new` a head of its key, and returns how many it raced. Each check is one lookup.
+fn judge(all: &mut foldhash::HashMap<String, Vec<Head>>, key: &str, new: Head) -> u64 {
+    let Some(heads) = all.get_mut(key) else {
+        all.insert(key.to_owned(), vec![new]);
+        return 0;
+    };
+    let knows = |a: &Head, b: &Head| a.clock.get(&b.event.actor) >= b.event.counter;
+    heads.retain(|head| !knows(&new, head));
+    if heads.iter().any(|head| knows(head, &new)) {
+        return 0;
+    }
+    heads.push(new);
+    heads.len() as u64 - 1
+}

@@ -1,7 +1,8 @@
 use std::collections::BTreeMap;
 use std::io::Write;
 
-use antecede::{Clock, Register, Relation, Stamp};
+use antecede::{Clock, Relation, Stamp};
+use antecede_core::stamp::View;
 use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Value, json};
@@ -58,14 +59,9 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
 
 /// A conflict, if they are also close in time or one has a basis.
 fn are_rivals(first: &Stamp, second: &Stamp) -> bool {
-    let mut register = Register::new();
-    for stamp in [first, second] {
-        register.apply(stamp, ());
-    }
     first.key().is_some()
         && first.key() == second.key()
-        && register.siblings().len() == 2
-        && first.relation(second) != Relation::Unknown
+        && View::from(first).is_rival(second.into())
 }
 
 fn explain(relation: Relation) -> &'static str {

@@ -1,6 +1,11 @@
-use super::{HEADER, TRACEPARENT, TRACESTATE};
+use antecede_core::clock::Date;
+use antecede_core::detect::Passage;
+use antecede_core::engine::{Count, Notice};
+use antecede_core::stamp::Stamp;
+
+use crate::headers::{HEADER, HeadersMut, TRACEPARENT, TRACESTATE};
+use crate::node::{Node, Report, outside_locks};
 use crate::telemetry::PublishSpan;
-use crate::{HeadersMut, Node, Notice, Sighting, Stamp};
 
 /// A stamped message on its way out. Tell it how the send went.
 ///
@@ -11,32 +16,53 @@ use crate::{HeadersMut, Node, Notice, Sighting, Stamp};
 pub struct Publication {
     node: Node,
     /// Kept only while the outcome could matter, so that messages in flight cost little.
-    stamp: Option<Stamp>,
+    pending: Option<Pending>,
     is_stamped: bool,
-    /// Another send of a relayed stamp may succeed, so this one failing says nothing of it.
-    is_relayed: bool,
-    is_judged: bool,
-    is_enqueued: bool,
+    is_sent: bool,
+    /// Kept until the client has the message, because a gate may be held until then.
+    notices: Vec<Notice>,
     span: PublishSpan,
+}
+
+/// What is needed to judge a message, or to take it back.
+#[derive(Debug)]
+pub(super) struct Pending {
+    pub(super) stamp: Stamp,
+    pub(super) passage: Passage,
+    pub(super) date: Date,
+    pub(super) is_judged: bool,
+    /// Another send of a relayed stamp may succeed, so this one failing says nothing of it.
+    pub(super) is_relayed: bool,
+}
+
+/// How one attempt to send a message ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Attempt {
+    /// The message went out, or may have.
+    Sent,
+    /// It reached no one.
+    Unsent,
+    /// It was refused for its size.
+    TooLarge,
 }
 
 impl Publication {
     #[inline]
     pub(super) fn new(
         node: Node,
-        stamp: Stamp,
-        is_judged: bool,
-        is_relayed: bool,
+        pending: Pending,
+        notices: Vec<Notice>,
         span: PublishSpan,
     ) -> Self {
-        let matters = is_judged || stamp.scope().is_some() || node.hears_notices();
+        let matters = pending.is_judged || pending.stamp.scope().is_some() || node.hears_notices();
+        let pending = matters.then_some(pending);
         Self {
             node,
-            stamp: matters.then_some(stamp),
+            pending,
             is_stamped: true,
-            is_relayed,
-            is_judged,
-            is_enqueued: false,
+            is_sent: false,
+            notices,
             span,
         }
     }
@@ -44,7 +70,12 @@ impl Publication {
     /// The client has the message, and will send it even if nobody waits for its confirm.
     #[inline]
     pub fn enqueued(mut self) -> Self {
-        self.is_enqueued = true;
+        self.is_sent = true;
+        let notices = std::mem::take(&mut self.notices);
+        self.node.report(Report {
+            notices,
+            ..Report::default()
+        });
         self
     }
 
@@ -62,7 +93,24 @@ impl Publication {
     /// [`sent`](Self::sent) or [`failed`](Self::failed).
     #[inline]
     pub fn settle(mut self, is_sent: bool) {
-        self.is_enqueued = is_sent;
+        self.is_sent = is_sent;
+    }
+
+    /// Notes how an attempt ended, and says whether to make another.
+    ///
+    /// A message that is too large gets one more attempt, without our headers. `headers` gives
+    /// those of the refused message, and they come back with ours taken off.
+    pub fn retry<H: HeadersMut>(
+        &mut self,
+        attempt: Attempt,
+        headers: impl FnOnce() -> H,
+    ) -> Option<H> {
+        self.note(attempt);
+        let mut headers = (attempt == Attempt::TooLarge && self.is_stamped).then(headers)?;
+        self.leave_off(&mut headers);
+        // The next attempt may succeed even if nobody waits to see.
+        self.note(Attempt::Sent);
+        Some(headers)
     }
 
     /// Takes our headers off a message that the broker finds too large, so that it can be sent
@@ -74,41 +122,51 @@ impl Publication {
         for name in [HEADER, TRACEPARENT, TRACESTATE] {
             headers.remove(name);
         }
-        self.node.lock().stats.stamps_left_off += 1;
+        self.node.count(Count::StampLeftOff);
         self.retract();
         true
     }
 
+    pub(super) fn note(&mut self, attempt: Attempt) {
+        self.is_sent = attempt == Attempt::Sent;
+    }
+
     /// Lets go of the message with no verdict either way.
     pub(super) fn abandon(mut self) {
-        self.node.lock().stats.publishes_unjudged += u64::from(self.is_judged);
-        (self.stamp, self.is_enqueued) = (None, true);
+        if self.pending.take().is_some_and(|pending| pending.is_judged) {
+            self.node.count(Count::Unjudged);
+        }
+        self.sent();
     }
 
     fn retract(&mut self) {
-        if let Some(stamp) = self.stamp.take().filter(|_| !self.is_relayed) {
-            self.node.lock().retract(&stamp);
-            self.node.report_notice(&Notice::Unsent { stamp });
+        if let Some(pending) = self.pending.take().filter(|pending| !pending.is_relayed) {
+            self.notices.push(self.node.unsent(pending.stamp));
         }
     }
 }
 
 impl Drop for Publication {
-    #[inline]
     fn drop(&mut self) {
-        if !self.is_enqueued {
+        let mut report = Report {
+            within: self.span.trace_parent(),
+            ..Report::default()
+        };
+        if !self.is_sent {
             self.span.fail();
             self.retract();
-        } else if self.is_judged
-            && let Some(stamp) = self.stamp.take()
-        {
-            let mut state = self.node.lock();
-            let verdict = state.detector.sent(&Sighting(stamp));
-            state.count(&verdict);
-            drop(state);
-            for finding in &verdict.findings {
-                self.node.report_finding(finding, self.span.trace_parent());
-            }
+        } else if let Some(pending) = self.pending.as_ref().filter(|pending| pending.is_judged) {
+            let outcome = self
+                .node
+                .sent(&pending.stamp, &pending.passage, pending.date);
+            self.notices.extend(outcome.notices);
+            report.findings = outcome.value.findings;
+        }
+        report.notices = std::mem::take(&mut self.notices);
+        self.node.report(report);
+        // Ending a span calls the application's span processors.
+        if let Some(span) = self.span.take_recording() {
+            outside_locks(move || drop(span));
         }
     }
 }

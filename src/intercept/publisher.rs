@@ -1,49 +1,58 @@
 use std::sync::Arc;
 
-use super::{HEADER, TRACEPARENT, TRACESTATE};
-use crate::stamp::Pooled;
-use crate::telemetry::Parent;
-use crate::{Basis, Event, EventKind, HeadersMut, Node, Publication, Route, Stamp, TraceParent};
+use antecede_core::clock::Date;
+use antecede_core::detect::{Passage, Route};
+use antecede_core::engine::{Intent, SystemId};
+use antecede_core::stamp::text::{Key, ScopeName};
+use antecede_core::stamp::{Basis, Stamp};
+
+use super::publication::{Pending, Publication};
+use crate::headers::{HEADER, HeadersMut, TRACEPARENT, TRACESTATE};
+use crate::node::{Node, Published, Sending};
+use crate::telemetry::{Parent, PublishSpan, Subject};
 
 /// The interceptor for outgoing messages. Applications meet it through [`Stamping`](crate::Stamping).
 #[derive(Clone, Debug)]
 pub struct Publisher {
     node: Node,
     pub(super) system: &'static str,
-    traffic: usize,
-    pub(super) intent: Intent,
-}
-
-/// What the application has said of the messages to come.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Intent {
-    pub(super) key: Option<Arc<str>>,
-    pub(super) scope: Option<Arc<str>>,
-    basis: Option<Arc<Basis>>,
-    /// The deliveries replied to. They join the basis only if there turns out to be a key.
+    system_id: SystemId,
+    // What the application has said of the messages to come.
+    pub(super) key: Option<Key>,
+    pub(super) scope: Option<ScopeName>,
+    pub(super) basis: Option<Arc<Basis>>,
+    /// The deliveries replied to.
     pub(super) causes: Vec<Stamp>,
     pub(super) parent: Option<Parent>,
     pub(super) relayed: Option<Stamp>,
 }
 
-impl Intent {
-    pub(super) fn add_basis(&mut self, mut basis: Basis) {
-        if let Some(earlier) = &self.basis {
-            basis.join(earlier);
-        }
-        self.basis = Some(Arc::new(basis));
+/// The part of a publish that calls the application's code, and so comes before any lock.
+struct Opening {
+    span: PublishSpan,
+    now: Date,
+}
+
+impl Node {
+    /// A publisher with no broker, which makes stamps with a key, a basis or a scope.
+    pub fn publisher(&self) -> Publisher {
+        Publisher::new(self, "none")
     }
 }
 
 impl Publisher {
     /// `system` is the kind of broker, as OpenTelemetry's `messaging.system` names it.
     pub fn new(node: &Node, system: &'static str) -> Self {
-        let traffic = node.lock().stats.traffic_index(system);
         Self {
             node: node.clone(),
             system,
-            traffic,
-            intent: Intent::default(),
+            system_id: node.system(system),
+            key: None,
+            scope: None,
+            basis: None,
+            causes: Vec::new(),
+            parent: None,
+            relayed: None,
         }
     }
 
@@ -53,48 +62,83 @@ impl Publisher {
     }
 
     /// Stamps a message and calls `enqueue`, so that tasks which share the node reach the client
-    /// in counter order. `enqueue` must not wait.
-    #[inline]
+    /// in counter order. `enqueue` must not wait. Hooks are called after it has returned.
     pub fn send<H: HeadersMut, T>(
         &self,
         mut headers: H,
         route: Route<'_>,
         enqueue: impl FnOnce(H, Publication) -> T,
     ) -> T {
-        let _turn = self.node.turn();
-        let publication = self.prepare(&mut headers, route);
-        enqueue(headers, publication)
+        let opening = self.open(&headers);
+        self.node.in_turn(|| {
+            let publication = self.stamp_headers(&mut headers, route, opening);
+            enqueue(headers, publication)
+        })
     }
 
     /// Stamps a message, for a client whose order is kept by a [`Gate`](crate::transport::Gate).
+    /// Hooks are called when the publication is enqueued or settled, so leave the gate first.
     ///
     /// Any stamp copied from another message is replaced. Where the message would not fit, the
     /// trace context is left off, and then the stamp.
-    #[inline]
     pub fn prepare(&self, headers: &mut impl HeadersMut, route: Route<'_>) -> Publication {
-        let mut span = self
-            .node
-            .0
-            .tracing
-            .publish(self.intent.parent.as_ref(), headers);
-        let trace = span.trace_parent();
-        let mut contents = match &self.intent.relayed {
-            Some(stamp) => stamp.0.clone(),
-            None => self.draft(span.depth()),
+        let opening = self.open(headers);
+        self.stamp_headers(headers, route, opening)
+    }
+
+    pub(super) fn stamp_only(&self) -> Stamp {
+        self.relayed
+            .clone()
+            .unwrap_or_else(|| self.node.stamp_with(self.intent(0)))
+    }
+
+    fn open(&self, headers: &impl HeadersMut) -> Opening {
+        let span = self.node.tracing().publish(self.parent.as_ref(), headers);
+        Opening {
+            span,
+            now: self.node.now(),
+        }
+    }
+
+    fn stamp_headers(
+        &self,
+        headers: &mut impl HeadersMut,
+        route: Route<'_>,
+        Opening { mut span, now }: Opening,
+    ) -> Publication {
+        let passage = Passage::new(route, span.trace_parent());
+        let to = Sending {
+            passage: &passage,
+            system: self.system_id,
         };
-        contents.receipt.reset(&route, trace);
-        let (stamp, is_judged) = self.commit(contents, Some(route.destination), trace);
-        span.describe(&self.node, self.system, &route, &stamp);
+        let Published {
+            stamp,
+            is_judged,
+            notices,
+        } = match &self.relayed {
+            Some(stamp) => self.node.relay(stamp, to),
+            None => self.node.publish(self.intent(span.depth()), Some(to), now),
+        };
+        let subject = Subject {
+            node: self.node.shared_name(),
+            system: self.system,
+            passage: &passage,
+            stamp: Some(&stamp),
+            named_key: None,
+        };
+        self.node.tracing().describe_publish(&mut span, &subject);
         span.inject(headers);
         headers.set(HEADER, stamp.to_header());
 
-        let mut publication = Publication::new(
-            self.node.clone(),
+        let is_relayed = self.relayed.is_some();
+        let pending = Pending {
             stamp,
+            passage,
+            date: now,
             is_judged,
-            self.intent.relayed.is_some(),
-            span,
-        );
+            is_relayed,
+        };
+        let mut publication = Publication::new(self.node.clone(), pending, notices, span);
         if !headers.fits() {
             headers.remove(TRACEPARENT);
             headers.remove(TRACESTATE);
@@ -105,66 +149,13 @@ impl Publisher {
         publication
     }
 
-    pub(super) fn stamp_only(&self) -> Stamp {
-        match &self.intent.relayed {
-            Some(stamp) => stamp.clone(),
-            None => self.commit(self.draft(0), None, None).0,
+    fn intent(&self, trace_depth: u8) -> Intent<'_> {
+        Intent {
+            key: self.key.as_ref(),
+            basis: self.basis.as_deref(),
+            causes: &self.causes,
+            scope: self.scope.as_ref(),
+            trace_depth,
         }
-    }
-
-    /// All of a stamp that needs no lock.
-    #[inline]
-    fn draft(&self, trace_depth: u8) -> Pooled {
-        let mut contents = self.node.blank_stamp();
-        let (draft, intent) = (&mut *contents, &self.intent);
-        draft.trace_depth = trace_depth;
-        if let Some(key) = &intent.key {
-            (**key).clone_into(draft.key.fill());
-            if intent.basis.is_some() || !intent.causes.is_empty() {
-                let clock = draft.basis.fill();
-                clock.copy_from(&intent.basis.as_deref().unwrap_or(&Basis::default()).0);
-                intent
-                    .causes
-                    .iter()
-                    .for_each(|cause| Basis::extend_clock(clock, cause));
-            }
-        }
-        contents
-    }
-
-    /// Makes the publish an event. Also says whether detection has any use for it.
-    #[inline]
-    fn commit(
-        &self,
-        mut contents: Pooled,
-        destination: Option<&str>,
-        trace: Option<TraceParent>,
-    ) -> (Stamp, bool) {
-        let (node, is_new) = (&self.node, self.intent.relayed.is_none());
-        let _turn = node.turn_if_watched();
-        let now = node.now();
-        let draft = &mut *contents;
-        draft.receipt.arrived = now;
-
-        let mut state = node.lock();
-        if is_new {
-            state.step(None, now);
-            state.issue(draft, self.intent.scope.as_deref(), now);
-        }
-        state.stats.traffic[self.traffic].sent += u64::from(destination.is_some());
-        // Messages without a key can only race with deliveries.
-        let is_judged =
-            draft.key.get().is_some() || state.subscriptions > 0 && draft.receipt.place.is_some();
-        node.unlock(state);
-
-        let stamp = Stamp(contents);
-        if is_new && node.is_watched() {
-            node.report_event(&Event {
-                destination,
-                trace,
-                ..Event::new(EventKind::Publish, &stamp)
-            });
-        }
-        (stamp, is_judged)
     }
 }

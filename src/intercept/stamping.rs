@@ -1,7 +1,11 @@
 use std::sync::Arc;
 
-use crate::label::{self, MAX_KEY, MAX_SCOPE};
-use crate::{Basis, Causality, Node, Publisher, Stamp};
+use antecede_core::stamp::text::{Key, ScopeName};
+use antecede_core::stamp::{Basis, Stamp};
+
+use super::causality::Causality;
+use super::publisher::Publisher;
+use crate::node::Node;
 
 /// Says more about the messages that a wrapped client sends.
 ///
@@ -31,8 +35,8 @@ pub trait Stamping: Sized {
     /// other are a conflict. Keys span topics and brokers; past 256 bytes, a digest ends them.
     #[must_use]
     fn key(&self, key: impl AsRef<str>) -> Self {
-        let key = label::bounded(key.as_ref(), MAX_KEY).into();
-        derive(self, |publisher| publisher.intent.key = Some(key))
+        let key = Key::new(key.as_ref());
+        derive(self, |publisher| publisher.key = Some(key))
     }
 
     /// Says what keyed messages were derived from: a stamp, a [`Register`](crate::Register) or a
@@ -40,7 +44,11 @@ pub trait Stamping: Sized {
     /// update is found even where other traffic ordered the writers. Calls add up.
     #[must_use]
     fn based_on(&self, basis: impl Into<Basis>) -> Self {
-        derive(self, |publisher| publisher.intent.add_basis(basis.into()))
+        let mut basis = basis.into();
+        if let Some(earlier) = &self.publisher().basis {
+            basis.join(earlier);
+        }
+        derive(self, |publisher| publisher.basis = Some(Arc::new(basis)))
     }
 
     /// Continues a delivery's trace, and adds it to the basis if it is stamped. Its key is not
@@ -49,8 +57,8 @@ pub trait Stamping: Sized {
     fn replying_to(&self, delivery: &impl AsRef<Causality>) -> Self {
         let causality = delivery.as_ref();
         derive(self, |publisher| {
-            publisher.intent.parent = causality.span.as_parent();
-            publisher.intent.causes.extend(causality.stamp().cloned());
+            publisher.parent = causality.span.as_parent();
+            publisher.causes.extend(causality.stamp().cloned());
         })
     }
 
@@ -58,17 +66,15 @@ pub trait Stamping: Sized {
     /// order. Past 64 bytes, a digest ends the name.
     #[must_use]
     fn scope(&self, scope: impl AsRef<str>) -> Self {
-        let scope = Arc::from(label::bounded(scope.as_ref(), MAX_SCOPE));
-        derive(self, |publisher| publisher.intent.scope = Some(scope))
+        let scope = ScopeName::new(scope.as_ref());
+        derive(self, |publisher| publisher.scope = Some(scope))
     }
 
     /// Sends with a stamp made earlier in place of a new one: from an outbox, or to requeue a
     /// delivery. It is no event of this node.
     #[must_use]
     fn relaying(&self, stamp: &Stamp) -> Self {
-        derive(self, |publisher| {
-            publisher.intent.relayed = Some(stamp.clone())
-        })
+        derive(self, |publisher| publisher.relayed = Some(stamp.clone()))
     }
 
     /// The same connection for another node. Key, basis and scope do not carry over.

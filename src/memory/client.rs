@@ -2,28 +2,32 @@ use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
+use antecede_core::detect::Route;
 use futures_core::Stream;
+use parking_lot::Mutex;
 use tokio::time::{Instant, Sleep};
 
-use super::broker::{Packet, Queue};
-use super::{Broker, HeaderMap};
-use crate::transport::{Arrival, Route, Source, Subscription, Taken};
-use crate::{Causality, Node, Publisher, Stamping};
+use super::exchange::{Exchange, HeaderMap, Packet, Queue};
+use crate::error::ConfigError;
+use crate::intercept::{Arrival, Causality, KeyedSubscription, Publisher, Stamping, Subscription};
+use crate::node::Node;
+use crate::order::{Source, Taken};
 
 const SYSTEM: &str = "memory";
 
-/// A node's connection to a [`Broker`]. [`Stamping`] adds keys, a basis and scopes.
+/// A node's connection to a [`Broker`](crate::memory::Broker). [`Stamping`] adds keys, a basis and scopes.
 #[derive(Clone, Debug)]
 pub struct Client {
-    broker: Broker,
+    exchange: Arc<Mutex<Exchange>>,
     publisher: Publisher,
 }
 
 impl Client {
-    pub(super) fn new(broker: &Broker, node: &Node) -> Self {
+    pub(super) fn new(exchange: Arc<Mutex<Exchange>>, node: &Node) -> Self {
         Self {
-            broker: broker.clone(),
+            exchange,
             publisher: Publisher::new(node, SYSTEM),
         }
     }
@@ -45,7 +49,12 @@ impl Client {
             headers,
             Route::new(destination).body_size(payload.len()),
             |headers, publication| {
-                self.broker.publish_raw(destination, headers, payload);
+                let destination = destination.to_owned();
+                self.exchange.lock().route(Packet {
+                    destination,
+                    headers,
+                    payload,
+                });
                 publication.sent();
             },
         );
@@ -65,10 +74,9 @@ impl Client {
         let mut queue = Queue::default();
         (queue.pattern, queue.group) = (pattern.to_owned(), group);
         Subscriber {
-            broker: self.broker.clone(),
-            subscription: Subscription::new(self.publisher.node(), SYSTEM),
-            queue: self.broker.0.lock().queues.insert(queue),
-            key_of: Box::new(|_, _| None),
+            exchange: self.exchange.clone(),
+            subscription: Subscription::new(self.publisher.node(), SYSTEM).into(),
+            queue: self.exchange.lock().queues.insert(queue),
             timer: None,
         }
     }
@@ -81,7 +89,7 @@ impl Stamping for Client {
 
     fn with_publisher(&self, publisher: Publisher) -> Self {
         Self {
-            broker: self.broker.clone(),
+            exchange: self.exchange.clone(),
             publisher,
         }
     }
@@ -112,14 +120,13 @@ impl AsRef<Causality> for Message {
     }
 }
 
-type KeyFunction = Box<dyn Fn(&str, &[u8]) -> Option<String> + Send + Sync>;
+type KeyFunction = dyn Fn(&Packet) -> Option<String> + Send + Sync;
 
 /// A stream of deliveries, which never ends. Dropping it unsubscribes.
 pub struct Subscriber {
-    broker: Broker,
-    subscription: Subscription,
+    exchange: Arc<Mutex<Exchange>>,
+    subscription: KeyedSubscription<KeyFunction>,
     queue: usize,
-    key_of: KeyFunction,
     timer: Option<Pin<Box<Sleep>>>,
 }
 
@@ -130,21 +137,21 @@ impl Subscriber {
         mut self,
         key_of: impl Fn(&str, &[u8]) -> Option<String> + Send + Sync + 'static,
     ) -> Self {
-        self.key_of = Box::new(key_of);
+        self.subscription.key_by(Arc::new(move |it: &Packet| {
+            key_of(&it.destination, &it.payload)
+        }));
         self
     }
 
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<(Arc<Packet>, Arrival)> {
         let packet = ready!(self.poll_packet(cx));
         let route = Route::new(&packet.destination).body_size(packet.payload.len());
-        let arrival = self.subscription.read(&packet.headers, route, || {
-            (self.key_of)(&packet.destination, &packet.payload)
-        });
+        let arrival = self.subscription.read(&*packet, &packet.headers, route);
         Poll::Ready((packet, arrival))
     }
 
     fn poll_packet(&mut self, cx: &mut Context<'_>) -> Poll<Arc<Packet>> {
-        let mut exchange = self.broker.0.lock();
+        let mut exchange = self.exchange.lock();
         let queue = &mut exchange.queues[self.queue];
         if let Some(first) = queue.packets.first_entry() {
             let (due, _) = *first.key();
@@ -199,11 +206,28 @@ impl Source for Subscriber {
     fn hand_over(&mut self, packet: Self::Raw, arrival: Arrival) -> Message {
         self.deliver(packet, arrival)
     }
+
+    // This broker has no acks, so it neither takes a message back nor delivers it again.
+    fn prepare_to_hold(&mut self) -> Result<(), ConfigError> {
+        Ok(())
+    }
+
+    fn still_holds(&mut self, _: &Self::Raw, _: &Arrival) -> bool {
+        true
+    }
+
+    fn give_back(&mut self, _: Self::Raw) {}
+
+    fn keep_alive_interval(&self) -> Option<Duration> {
+        None
+    }
+
+    fn keep_alive(&self, _: &Self::Raw) {}
 }
 
 impl Drop for Subscriber {
     fn drop(&mut self) {
-        self.broker.0.lock().queues.remove(self.queue);
+        self.exchange.lock().queues.remove(self.queue);
     }
 }
 

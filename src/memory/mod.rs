@@ -21,11 +21,10 @@
 
 mod broker;
 mod client;
+mod exchange;
 mod faults;
 
 pub use self::broker::Broker;
 pub use self::client::{Client, Message, Subscriber};
+pub use self::exchange::HeaderMap;
 pub use self::faults::Faults;
-
-/// The headers of a message in memory.
-pub type HeaderMap = std::collections::BTreeMap<String, Vec<u8>>;

@@ -2,61 +2,42 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use super::hook::Hooks;
-use super::{Node, TimeSource};
-use crate::date::{self, Date};
-use crate::label::MAX_NAME;
+use antecede_core::clock::NodeId;
+use antecede_core::detect::Finding;
+use antecede_core::engine::{Engine, Notice, Settings};
+
+use super::handle::{Node, TimeSource};
+use crate::error::{ConfigError, ConfigErrorKind};
+use crate::hook::{Event, Hook, Hooks};
 use crate::telemetry::Tracing;
-use crate::wire::MAX_HEADER;
-use crate::{Event, Finding, Hook, NodeId, Notice};
-
-/// Holds the longest name, key and scope, with both floors.
-const MIN_BUDGET: usize = 1024;
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Settings {
-    pub(crate) budget: usize,
-    pub(crate) horizon: Date,
-    pub(crate) window: Date,
-    pub(crate) max_keys: usize,
-    pub(crate) max_key_bytes: usize,
-    pub(crate) max_heads: usize,
-    pub(crate) max_remembered: usize,
-}
 
 /// Sets up a [`Node`]. The defaults suit fleets of up to about 170 live nodes.
 #[must_use]
 pub struct NodeBuilder {
-    pub(super) name: String,
-    pub(super) settings: Settings,
-    pub(super) hooks: Hooks,
-    pub(super) tracing: Tracing,
-    pub(super) time: Option<TimeSource>,
+    name: String,
+    settings: Settings,
+    hooks: Hooks,
+    tracing: Tracing,
+    time: Option<TimeSource>,
 }
 
-impl NodeBuilder {
-    pub(super) fn new(name: String) -> Self {
-        let settings = Settings {
-            budget: 3 * 1024,
-            horizon: 600 * date::SECOND,
-            window: 60 * date::SECOND,
-            max_keys: 100_000,
-            max_key_bytes: 32 << 20,
-            max_heads: 16,
-            max_remembered: 10_000,
-        };
-        Self {
-            name,
-            settings,
+impl Node {
+    /// Starts a node's set-up. Replicas may share a name.
+    pub fn builder(name: impl Into<String>) -> NodeBuilder {
+        NodeBuilder {
+            name: name.into(),
+            settings: Settings::default(),
             hooks: Hooks::default(),
             tracing: Tracing::default(),
             time: None,
         }
     }
+}
 
+impl NodeBuilder {
     /// Exports spans and metrics. Many nodes can share one [`Telemetry`](crate::Telemetry).
     #[cfg(feature = "telemetry")]
-    pub fn telemetry(mut self, telemetry: crate::Telemetry) -> Self {
+    pub fn telemetry(mut self, telemetry: crate::telemetry::Telemetry) -> Self {
         self.tracing = Tracing::new(telemetry);
         self
     }
@@ -97,34 +78,35 @@ impl NodeBuilder {
 
     /// How long a silent node is remembered. The default is 10 minutes.
     pub fn horizon(mut self, horizon: Duration) -> Self {
-        self.settings.horizon = date::steps(horizon);
+        self.settings.horizon = horizon.into();
         self
     }
 
     /// How close in time two messages without a basis must be to count as a race. The default
     /// is 60 seconds.
     pub fn window(mut self, window: Duration) -> Self {
-        self.settings.window = date::steps(window);
+        self.settings.detection.window = window.into();
         self
     }
 
     /// How many keys are remembered, and in how much memory. The least recently used go first.
     /// The defaults are 100,000 and 32 MiB.
     pub fn max_keys(mut self, count: usize, bytes: usize) -> Self {
-        (self.settings.max_keys, self.settings.max_key_bytes) = (count, bytes);
+        self.settings.detection.max_keys = count;
+        self.settings.detection.max_key_bytes = bytes;
         self
     }
 
     /// How many concurrent messages are remembered for one key or destination. The default is 16.
     pub fn max_heads(mut self, count: usize) -> Self {
-        self.settings.max_heads = count;
+        self.settings.detection.max_heads = count;
         self
     }
 
     /// How many of the latest deliveries are remembered for telling duplicates. The default is
     /// 10,000.
     pub fn max_remembered(mut self, count: usize) -> Self {
-        self.settings.max_remembered = count;
+        self.settings.detection.max_remembered = count;
         self
     }
 
@@ -139,33 +121,15 @@ impl NodeBuilder {
     /// # Errors
     /// If the name or a setting is out of range, or the system has no randomness to give.
     pub fn build(self) -> Result<Node, ConfigError> {
-        let Settings {
-            budget,
-            horizon,
-            window,
-            max_keys,
-            max_key_bytes,
-            max_heads,
-            max_remembered,
-        } = self.settings;
-        let problem = if !(1..=MAX_NAME).contains(&self.name.len()) {
-            format!(
-                "a node's name must be 1 to {MAX_NAME} bytes long, not {}",
-                self.name.len()
+        let id = getrandom::u64().map(NodeId::from_random).map_err(|error| {
+            ConfigError::of(
+                ConfigErrorKind::System,
+                format!("no randomness for a node id: {error}"),
             )
-        } else if !(MIN_BUDGET..=MAX_HEADER).contains(&budget) {
-            format!("`header_budget` must be {MIN_BUDGET} to {MAX_HEADER} bytes, not {budget}")
-        } else if horizon < window {
-            "`horizon` must be at least as long as `window`, or races would be forgotten".to_owned()
-        } else if [max_keys, max_key_bytes, max_heads, max_remembered].contains(&0) {
-            "`max_keys`, `max_heads` and `max_remembered` must be above zero".to_owned()
-        } else {
-            match NodeId::random() {
-                Ok(id) => return Ok(Node::new(id, self)),
-                Err(error) => format!("no randomness for a node id: {error}"),
-            }
-        };
-        Err(ConfigError::new(problem))
+        })?;
+        let engine = Engine::new(id, &self.name, self.settings)
+            .map_err(|error| ConfigError::of(ConfigErrorKind::Node, error.to_string()))?;
+        Ok(Node::new(engine, self.hooks, self.tracing, self.time))
     }
 }
 
@@ -175,17 +139,5 @@ impl fmt::Debug for NodeBuilder {
             .field("name", &self.name)
             .field("settings", &self.settings)
             .finish_non_exhaustive()
-    }
-}
-
-/// A set-up that is refused. The message names the setting to change.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct ConfigError(String);
-
-impl ConfigError {
-    /// For transports that refuse a configuration of their client.
-    pub fn new(message: impl Into<String>) -> Self {
-        Self(message.into())
     }
 }

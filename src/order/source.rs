@@ -3,9 +3,13 @@ use std::time::Duration;
 
 use slab::Slab;
 
-use crate::{Arrival, ConfigError};
+use crate::error::ConfigError;
+use crate::intercept::Arrival;
 
 /// A consumer whose messages [`Ordered`](crate::Ordered) can hold back before they are merged.
+///
+/// No method has a default, because a wrong one would lose messages. A source that wraps another
+/// passes every call on.
 pub trait Source: Send {
     /// A message as the client gave it.
     type Raw: Send;
@@ -16,36 +20,25 @@ pub trait Source: Send {
     ///
     /// # Errors
     /// If holding messages could lose them under the client's settings.
-    fn prepare_to_hold(&mut self) -> Result<(), ConfigError> {
-        Ok(())
-    }
+    fn prepare_to_hold(&mut self) -> Result<(), ConfigError>;
 
     /// Takes the next message, [`read`](crate::transport::Subscription::read) but not handed over.
     fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Self::Raw, Self::Item>>>;
 
     /// False if the broker has taken the message back, and will deliver it anew. It is then dropped.
-    fn still_holds(&mut self, raw: &Self::Raw, arrival: &Arrival) -> bool {
-        let _ = (raw, arrival);
-        true
-    }
+    fn still_holds(&mut self, raw: &Self::Raw, arrival: &Arrival) -> bool;
 
     /// [Hands a message over](crate::transport::Subscription::hand_over).
     fn hand_over(&mut self, raw: Self::Raw, arrival: Arrival) -> Self::Item;
 
     /// Gets back a message that was still held when the stream was dropped.
-    fn give_back(&mut self, raw: Self::Raw) {
-        let _ = raw;
-    }
+    fn give_back(&mut self, raw: Self::Raw);
 
-    /// How often the broker must hear that a held message is still wanted.
-    fn keep_alive_interval(&self) -> Option<Duration> {
-        None
-    }
+    /// How often the broker must hear that a held message is still wanted, if it must.
+    fn keep_alive_interval(&self) -> Option<Duration>;
 
     /// Tells it so, without waiting.
-    fn keep_alive(&self, raw: &Self::Raw) {
-        let _ = raw;
-    }
+    fn keep_alive(&self, raw: &Self::Raw);
 }
 
 /// What a [`Source`] yields.

@@ -1,9 +1,15 @@
 //! What the rest of the crate calls when it is built without telemetry. Trace headers then pass
 //! as the application set them.
 
-use crate::{
-    Arrival, Finding, Headers, HeadersMut, Node, NodeId, Notice, Route, Stamp, Stats, TraceParent,
-};
+use std::sync::Weak;
+use std::time::Duration;
+
+use antecede_core::clock::{EventId, NodeId};
+use antecede_core::detect::{Finding, TraceParent};
+use antecede_core::engine::{Notice, Status};
+
+use super::inputs::{Finder, Measured, Subject};
+use crate::headers::{Headers, HeadersMut};
 
 #[derive(Debug, Default)]
 pub(crate) struct Tracing {}
@@ -21,13 +27,19 @@ pub(crate) struct PublishSpan;
 pub(crate) struct ProcessSpan;
 
 impl Tracing {
-    pub(crate) fn register(&self, _: &Node) {}
+    pub(crate) fn is_on(&self) -> bool {
+        false
+    }
 
-    pub(crate) fn retire(&self, _: NodeId, _: impl FnOnce() -> Stats) {}
+    pub(crate) fn register(&self, _: NodeId, _: Weak<dyn Measured>) {}
+
+    pub(crate) fn retire(&self, _: NodeId, _: &dyn Measured) {}
 
     pub(crate) fn publish(&self, _: Option<&Parent>, _: &impl Headers) -> PublishSpan {
         PublishSpan
     }
+
+    pub(crate) fn describe_publish(&self, _: &mut PublishSpan, _: &Subject<'_>) {}
 
     pub(crate) fn incoming(&self, _: Option<TraceParent>, _: &impl Headers) -> Incoming {
         Incoming
@@ -35,17 +47,18 @@ impl Tracing {
 
     pub(crate) fn process(
         &self,
-        _: &Node,
-        _: &'static str,
-        _: crate::EventId,
-        _: &mut Arrival,
+        _: &Subject<'_>,
+        _: Incoming,
+        _: EventId,
+        _: Status,
+        _: Option<Duration>,
     ) -> ProcessSpan {
         ProcessSpan
     }
 
-    pub(crate) fn finding(&self, _: &Node, _: &Finding, _: Option<TraceParent>) {}
+    pub(crate) fn finding(&self, _: &Finder<'_>, _: &Finding, _: Option<TraceParent>) {}
 
-    pub(crate) fn notice(&self, _: &Node, _: &Notice) {}
+    pub(crate) fn notice(&self, _: &str, _: &Notice) {}
 }
 
 impl PublishSpan {
@@ -57,11 +70,13 @@ impl PublishSpan {
         0
     }
 
-    pub(crate) fn describe(&mut self, _: &Node, _: &'static str, _: &Route<'_>, _: &Stamp) {}
-
     pub(crate) fn inject(&self, _: &mut impl HeadersMut) {}
 
     pub(crate) fn fail(&mut self) {}
+
+    pub(crate) fn take_recording(&mut self) -> Option<Box<()>> {
+        None
+    }
 }
 
 impl ProcessSpan {

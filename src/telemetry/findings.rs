@@ -3,9 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use opentelemetry::trace::{
-    Link, Span as _, SpanBuilder, Status, TraceContextExt, TraceState, Tracer, TracerProvider,
-};
+use antecede_core::clock::EventId;
+use antecede_core::detect::{Finding, FindingKind, Sighting, TraceParent};
+use antecede_core::engine::Notice;
+use opentelemetry::trace::{Link, Span as _, SpanBuilder, Status, Tracer, TracerProvider};
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::OTelSdkResult;
@@ -15,8 +16,9 @@ use opentelemetry_sdk::trace::{
 use parking_lot::Mutex;
 
 use super::flood::{Admitted, Flood};
-use super::spans::span_context;
-use crate::{EventId, Finding, FindingKind, Node, Notice, Sighting, TraceParent, date};
+use super::inputs::Finder;
+use super::parent::{Parent, scope};
+use crate::wall_clock;
 
 #[derive(Debug)]
 pub(super) struct FindingSpans {
@@ -50,7 +52,7 @@ impl FindingSpans {
     fn on(provider: TracerProviderBuilder, loss: Arc<Mutex<Option<String>>>) -> Self {
         let provider = provider.with_sampler(Sampler::AlwaysOn).build();
         Self {
-            tracer: provider.tracer_with_scope(super::scope()),
+            tracer: provider.tracer_with_scope(scope()),
             provider,
             flood: Arc::new(Mutex::new(Flood::new())),
             loss,
@@ -66,13 +68,12 @@ impl FindingSpans {
     /// The span joins the trace in which it was found, if that is kept; else it starts its own.
     pub(super) fn finding(
         &self,
-        node: &Node,
+        node: &Finder<'_>,
         finding: &Finding,
         within: Option<TraceParent>,
         shows_keys: bool,
     ) {
-        let Some(Admitted { count, left_out }) = self.flood.lock().admit(finding, node.now())
-        else {
+        let Some(Admitted { count, left_out }) = self.flood.lock().admit(finding, node.now) else {
             return;
         };
         let kind = finding.kind();
@@ -81,7 +82,7 @@ impl FindingSpans {
             KeyValue::new("antecede.finding.id", finding.id()),
             KeyValue::new("antecede.finding.count", count as i64),
             KeyValue::new("antecede.finding.left_out", left_out as i64),
-            KeyValue::new("antecede.node", node.name().to_owned()),
+            KeyValue::new("antecede.node", node.name.to_owned()),
         ];
         if let Some(key) = finding.key().filter(|_| shows_keys) {
             attributes.push(KeyValue::new("antecede.key", key.to_owned()));
@@ -105,7 +106,7 @@ impl FindingSpans {
                 describe(&mut attributes, node, role, seen, shows_keys);
                 links.extend(
                     seen.trace()
-                        .map(|ids| Link::with_context(span_context(ids, true, TraceState::NONE))),
+                        .map(|ids| Link::with_context(Parent::remote(ids).span_context())),
                 );
             }
         }
@@ -118,9 +119,11 @@ impl FindingSpans {
             None => format!("{kind}: from {sender}"),
         };
         let parent = match within.filter(TraceParent::is_sampled) {
-            Some(ids) => {
-                Context::new().with_remote_span_context(span_context(ids, false, TraceState::NONE))
+            Some(ids) => Parent {
+                is_remote: false,
+                ..Parent::remote(ids)
             }
+            .context(),
             None => Context::new(),
         };
         let builder = SpanBuilder::from_name(name)
@@ -134,20 +137,19 @@ impl FindingSpans {
         }
     }
 
-    pub(super) fn notice(&self, node: &Node, notice: &Notice) {
-        let name = match notice {
-            Notice::ClockSkew { .. } => "clock skew",
-            Notice::FloorInWindow { .. } => "floor in window",
-            Notice::PartialScope { .. } => "partial scope",
-            Notice::Unsent { .. } => return, // the publish span shows it
-        };
-        if self.flood.lock().notices.take(date::now()) {
+    pub(super) fn notice(&self, node: &str, notice: &Notice) {
+        // The publish span shows this one.
+        if matches!(notice, Notice::Unsent { .. }) {
+            return;
+        }
+        let name = notice.title();
+        if self.flood.lock().notices.take(wall_clock::now()) {
             self.emit(
                 name.to_owned(),
                 [
                     KeyValue::new("antecede.notice", name),
                     KeyValue::new("antecede.notice.text", notice.to_string()),
-                    KeyValue::new("antecede.node", node.name().to_owned()),
+                    KeyValue::new("antecede.node", node.to_owned()),
                 ],
             );
         }
@@ -181,7 +183,7 @@ impl FindingSpans {
 
 fn describe(
     attributes: &mut Vec<KeyValue>,
-    node: &Node,
+    node: &Finder<'_>,
     role: &str,
     seen: &Sighting,
     shows_keys: bool,
@@ -191,8 +193,8 @@ fn describe(
         ("sender", Some(stamp.name().to_owned())),
         ("id", Some(stamp.id().to_string())),
         ("destination", Some(seen.destination().to_owned())),
-        ("clock", Some(node.describe(stamp.clock()))),
-        ("basis", stamp.basis().map(|basis| node.describe(basis))),
+        ("clock", Some((node.describe)(stamp.clock()))),
+        ("basis", stamp.basis().map(|basis| (node.describe)(basis))),
         ("trace_id", seen.trace().map(|ids| ids.trace_id())),
         (
             "stamp",

@@ -1,16 +1,29 @@
 //! Decides which findings become spans. No I/O, and time is passed in.
 
-use hashlink::LruCache;
+use std::time::Duration;
 
-use crate::date::{Date, SECOND};
-use crate::{Finding, FindingKind, NodeId, label};
+use antecede_core::clock::{Date, Interval, NodeId};
+use antecede_core::detect::{Finding, FindingKind};
+use antecede_core::stamp::text::digest;
+use hashlink::LruCache;
 
 const MAX_SERIES: usize = 4096;
 /// After this long a series starts again, so a race that goes on keeps showing.
-const SERIES_LIFE: Date = 60 * SECOND;
+const SERIES_LIFE: Interval = Interval::from_secs(60);
 
 /// Findings of one kind, on one key or destination, between the same two nodes.
-type Series = (FindingKind, u128, [Option<NodeId>; 2]);
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct Series {
+    kind: FindingKind,
+    subject: u128,
+    senders: [Option<NodeId>; 2],
+}
+
+#[derive(Debug)]
+struct Tally {
+    began: Date,
+    count: u64,
+}
 
 /// A finding that gets a span.
 #[derive(Debug, PartialEq, Eq)]
@@ -23,7 +36,7 @@ pub(super) struct Admitted {
 
 #[derive(Debug)]
 pub(super) struct Flood {
-    series: LruCache<Series, (Date, u64)>,
+    series: LruCache<Series, Tally>,
     /// One for each kind, so that no kind can use up another's spans.
     pub(super) kinds: [Allowance; FindingKind::ALL.len()],
     pub(super) notices: Allowance,
@@ -46,18 +59,28 @@ impl Flood {
         let mut senders =
             [Some(finding.message()), finding.other()].map(|seen| Some(seen?.stamp().id().node));
         senders.sort_unstable();
-        let series = (finding.kind(), label::digest(subject.as_bytes()), senders);
+        let series = Series {
+            kind: finding.kind(),
+            subject: digest(subject.as_bytes()),
+            senders,
+        };
         let current = self
             .series
             .get_mut(&series)
-            .filter(|(began, _)| began.abs_diff(now) <= SERIES_LIFE);
+            .filter(|it| it.began.distance(now) <= SERIES_LIFE);
         let count = match current {
-            Some((_, count)) => {
-                *count += 1;
-                *count
+            Some(tally) => {
+                tally.count += 1;
+                tally.count
             }
             None => {
-                self.series.insert(series, (now, 1));
+                self.series.insert(
+                    series,
+                    Tally {
+                        began: now,
+                        count: 1,
+                    },
+                );
                 1
             }
         };
@@ -75,35 +98,37 @@ impl Flood {
     }
 }
 
-/// A token bucket, in hundredths of a span so that each step of the clock refills it evenly.
+/// A token bucket. Its credit is kept as time, of which each span uses `cost`.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Allowance {
-    burst: u64,
-    per_second: u64,
-    credit: u64,
+    cost: Duration,
+    max_credit: Duration,
+    credit: Duration,
     refilled: Date,
     pub(super) unreported: u64,
     pub(super) left_out: u64,
 }
 
 impl Allowance {
-    fn new(burst: u64, per_second: u64) -> Self {
+    fn new(burst: u32, per_second: u32) -> Self {
+        let cost = Duration::from_secs(1) / per_second;
         Self {
-            burst,
-            per_second,
-            credit: burst * SECOND,
-            refilled: 0,
+            cost,
+            max_credit: cost * burst,
+            credit: cost * burst,
+            refilled: Date::default(),
             unreported: 0,
             left_out: 0,
         }
     }
 
     pub(super) fn take(&mut self, now: Date) -> bool {
-        self.credit = (self.credit + now.saturating_sub(self.refilled) * self.per_second)
-            .min(self.burst * SECOND);
+        self.credit = self
+            .max_credit
+            .min(self.credit + now.since(self.refilled).into());
         self.refilled = now;
         self.credit
-            .checked_sub(SECOND)
+            .checked_sub(self.cost)
             .map(|rest| self.credit = rest)
             .is_some()
     }

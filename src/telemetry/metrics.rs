@@ -6,148 +6,163 @@ use std::fmt;
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+use antecede_core::clock::NodeId;
+use antecede_core::detect::FindingKind;
+use antecede_core::engine::{Stats, Traffic};
 use foldhash::HashMap;
 use opentelemetry::KeyValue;
-use opentelemetry::metrics::{Histogram, Meter};
+use opentelemetry::metrics::{AsyncInstrument, Histogram, Meter};
 use parking_lot::Mutex;
 
-use crate::node::Shared;
-use crate::{FindingKind, Node, NodeId, Stats};
+use super::inputs::Measured;
 
-/// A counter's name, and the value of its one label if it has one.
-type Series = (&'static str, Option<String>);
-
-/// Name, label and description.
-const COUNTERS: [(&str, &str, &str); 8] = [
-    (
-        "messaging.client.sent.messages",
-        "messaging.system",
-        "Messages given to a client",
-    ),
-    (
-        "messaging.client.consumed.messages",
-        "messaging.system",
-        "Messages handed to the application",
-    ),
-    (
-        "antecede.deliveries",
-        "antecede.status",
-        "Deliveries, by the status of their stamp",
-    ),
-    ("antecede.findings", "antecede.finding", "Findings raised"),
-    (
-        "antecede.bound.reached",
-        "antecede.bound",
-        "Things dropped or left off to keep to a bound",
-    ),
-    (
-        "antecede.relations.unknown",
-        "",
-        "Comparisons that forgetting left open",
-    ),
-    (
-        "antecede.senders.skewed",
-        "",
-        "Senders whose dates lay far ahead",
-    ),
-    (
-        "antecede.hook.panics",
-        "",
-        "Panics caught in hooks and key functions",
-    ),
-];
-
-fn counts(stats: &Stats) -> impl Iterator<Item = (Series, u64)> {
-    let [
-        sent,
-        consumed,
-        deliveries,
-        findings,
-        bounds,
-        unknown,
-        skewed,
-        panics,
-    ] = COUNTERS.map(|(name, ..)| name);
-    let labelled = [
-        (deliveries, "stamped", stats.stamped),
-        (deliveries, "unstamped", stats.unstamped),
-        (deliveries, "malformed", stats.malformed),
-        (bounds, "message_size", stats.stamps_left_off),
-        (bounds, "horizon", stats.forgotten_by_horizon),
-        (bounds, "header_budget", stats.forgotten_by_budget),
-        (bounds, "keys", stats.keys_evicted),
-        (bounds, "destinations", stats.destinations_evicted),
-        (bounds, "heads", stats.heads_evicted),
-        (bounds, "remembered", stats.stamps_evicted),
-        (bounds, "scopes", stats.scopes_evicted),
-        (bounds, "transaction", stats.publishes_unjudged),
-        (bounds, "held", stats.released_when_full),
-    ];
-    let by_kind = FindingKind::ALL
-        .iter()
-        .map(move |&kind| (findings, kind.as_str(), stats.findings(kind)));
-    let traffic = stats.traffic.iter().flat_map(move |it| {
-        [
-            (sent, &*it.system, it.sent),
-            (consumed, &*it.system, it.consumed),
-        ]
-    });
-    let plain = [
-        (unknown, stats.unknown_relations),
-        (skewed, stats.skewed_senders),
-        (panics, stats.hook_panics),
-    ];
-    let labelled = labelled
-        .into_iter()
-        .chain(by_kind)
-        .chain(traffic.filter(|&(.., count)| count > 0));
-    labelled
-        .map(|(name, label, count)| ((name, Some(label.to_owned())), count))
-        .chain(plain.map(|(name, count)| ((name, None), count)))
+struct Counter {
+    name: &'static str,
+    description: &'static str,
+    /// The name of its one label, if it has one.
+    label: Option<&'static str>,
+    /// One node's counts, by the label's value.
+    read: fn(&Stats) -> Vec<(&str, u64)>,
 }
 
-type Gauge = fn(&[Stats]) -> Option<u64>;
-
-/// Name, unit, description, and how the nodes' figures combine.
-const GAUGES: [(&str, &str, &str, Gauge); 6] = [
-    (
-        "antecede.clock.entries",
-        "{entry}",
-        "The largest clock",
-        |all| all.iter().map(|it| it.clock_entries).max(),
-    ),
-    (
-        "antecede.header.size",
-        "By",
-        "The longest of the latest headers",
-        |all| all.iter().map(|it| it.header_bytes).max(),
-    ),
-    (
-        "antecede.floor.age",
-        "s",
-        "The time since the latest date forgotten",
-        |all| all.iter().filter_map(|it| it.floor_age_seconds).min(),
-    ),
-    ("antecede.keys", "{key}", "Keys remembered", |all| {
-        Some(all.iter().map(|it| it.keys).sum())
-    }),
-    (
-        "antecede.remembered.size",
-        "By",
-        "The memory of remembered messages",
-        |all| Some(all.iter().map(|it| it.remembered_bytes).sum()),
-    ),
-    (
-        "antecede.held",
-        "{message}",
-        "Messages held for ordering",
-        |all| Some(all.iter().map(|it| it.held).sum()),
-    ),
+const COUNTERS: &[Counter] = &[
+    Counter {
+        name: "messaging.client.sent.messages",
+        description: "Messages given to a client",
+        label: Some("messaging.system"),
+        read: |stats| by_system(stats, |traffic| traffic.sent),
+    },
+    Counter {
+        name: "messaging.client.consumed.messages",
+        description: "Messages handed to the application",
+        label: Some("messaging.system"),
+        read: |stats| by_system(stats, |traffic| traffic.consumed),
+    },
+    Counter {
+        name: "antecede.deliveries",
+        description: "Deliveries, by the status of their stamp",
+        label: Some("antecede.status"),
+        read: |stats| {
+            vec![
+                ("stamped", stats.stamped),
+                ("unstamped", stats.unstamped),
+                ("malformed", stats.malformed),
+            ]
+        },
+    },
+    Counter {
+        name: "antecede.findings",
+        description: "Findings raised",
+        label: Some("antecede.finding"),
+        read: |stats| {
+            FindingKind::ALL
+                .iter()
+                .map(|&kind| (kind.as_str(), stats.findings(kind)))
+                .collect()
+        },
+    },
+    Counter {
+        name: "antecede.bound.reached",
+        description: "Things dropped or left off to keep to a bound",
+        label: Some("antecede.bound"),
+        read: |stats| {
+            vec![
+                ("message_size", stats.stamps_left_off),
+                ("horizon", stats.forgotten_by_horizon),
+                ("header_budget", stats.forgotten_by_budget),
+                ("keys", stats.keys_evicted),
+                ("destinations", stats.destinations_evicted),
+                ("heads", stats.heads_evicted),
+                ("remembered", stats.stamps_evicted),
+                ("scopes", stats.scopes_evicted),
+                ("transaction", stats.publishes_unjudged),
+                ("held", stats.released_when_full),
+            ]
+        },
+    },
+    Counter {
+        name: "antecede.relations.unknown",
+        description: "Comparisons that were left open",
+        label: None,
+        read: |stats| vec![("", stats.unknown_relations)],
+    },
+    Counter {
+        name: "antecede.senders.skewed",
+        description: "Senders whose dates lay far ahead",
+        label: None,
+        read: |stats| vec![("", stats.skewed_senders)],
+    },
+    Counter {
+        name: "antecede.hook.panics",
+        description: "Panics caught in hooks and key functions",
+        label: None,
+        read: |stats| vec![("", stats.hook_panics)],
+    },
 ];
+
+fn by_system(stats: &Stats, count: fn(&Traffic) -> u64) -> Vec<(&str, u64)> {
+    let used = stats.traffic().iter().filter(|traffic| count(traffic) > 0);
+    used.map(|traffic| (&*traffic.system, count(traffic)))
+        .collect()
+}
+
+struct Gauge {
+    name: &'static str,
+    unit: &'static str,
+    description: &'static str,
+    /// Combines the figures of all nodes.
+    read: fn(&[Stats]) -> Option<u64>,
+}
+
+const GAUGES: &[Gauge] = &[
+    Gauge {
+        name: "antecede.clock.entries",
+        unit: "{entry}",
+        description: "The largest clock",
+        read: |all| all.iter().map(|it| it.clock_entries).max(),
+    },
+    Gauge {
+        name: "antecede.header.size",
+        unit: "By",
+        description: "The longest of the latest headers",
+        read: |all| all.iter().map(|it| it.header_bytes).max(),
+    },
+    Gauge {
+        name: "antecede.floor.age",
+        unit: "s",
+        description: "The time since the latest date forgotten",
+        read: |all| all.iter().filter_map(|it| it.floor_age_seconds).min(),
+    },
+    Gauge {
+        name: "antecede.keys",
+        unit: "{key}",
+        description: "Keys remembered",
+        read: |all| Some(all.iter().map(|it| it.keys).sum()),
+    },
+    Gauge {
+        name: "antecede.remembered.size",
+        unit: "By",
+        description: "The memory of remembered messages",
+        read: |all| Some(all.iter().map(|it| it.remembered_bytes).sum()),
+    },
+    Gauge {
+        name: "antecede.held",
+        unit: "{message}",
+        description: "Messages held for ordering",
+        read: |all| Some(all.iter().map(|it| it.held).sum()),
+    },
+];
+
+/// One line of a counter.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Series {
+    counter: &'static str,
+    label_value: String,
+}
 
 #[derive(Default)]
 struct Registry {
-    nodes: HashMap<NodeId, Weak<Shared>>,
+    nodes: HashMap<NodeId, Weak<dyn Measured>>,
     /// What nodes that are gone had counted, so that counters never fall.
     retired: BTreeMap<Series, u64>,
 }
@@ -167,11 +182,8 @@ impl Metrics {
         }
     }
 
-    pub(super) fn register(&self, node: &Node) {
-        self.registry
-            .lock()
-            .nodes
-            .insert(node.id(), Arc::downgrade(&node.0));
+    pub(super) fn register(&self, id: NodeId, node: Weak<dyn Measured>) {
+        self.registry.lock().nodes.insert(id, node);
     }
 
     pub(super) fn retire(&self, node: NodeId, stats: &Stats) {
@@ -187,38 +199,37 @@ impl Metrics {
     }
 
     pub(super) fn report_to(&self, meter: &Meter) {
-        for (name, label, description) in COUNTERS {
+        for counter in COUNTERS {
             let registry = self.registry.clone();
-            let counter = meter
-                .u64_observable_counter(name)
-                .with_description(description)
-                .with_callback(move |observer| {
-                    let (mut totals, nodes) = snapshot(&registry);
-                    nodes.iter().for_each(|stats| add(&mut totals, stats));
-                    for ((_, value), count) in totals
-                        .into_iter()
-                        .filter(|((series, _), _)| *series == name)
-                    {
-                        observer.observe(
-                            count,
-                            value.map(|value| KeyValue::new(label, value)).as_slice(),
-                        );
-                    }
-                });
-            counter.build();
+            let observe = move |observer: &dyn AsyncInstrument<u64>| {
+                let (mut totals, nodes) = snapshot(&registry);
+                nodes.iter().for_each(|stats| add(&mut totals, stats));
+                totals.retain(|series, _| series.counter == counter.name);
+                for (series, count) in totals {
+                    let label = counter
+                        .label
+                        .map(|name| KeyValue::new(name, series.label_value));
+                    observer.observe(count, label.as_slice());
+                }
+            };
+            let builder = meter.u64_observable_counter(counter.name);
+            builder
+                .with_description(counter.description)
+                .with_callback(observe)
+                .build();
         }
-        for (name, unit, description, read) in GAUGES {
+        for gauge in GAUGES {
             let registry = self.registry.clone();
-            let gauge = meter
-                .u64_observable_gauge(name)
-                .with_unit(unit)
-                .with_description(description);
-            gauge
-                .with_callback(move |observer| {
-                    read(&snapshot(&registry).1)
-                        .into_iter()
-                        .for_each(|value| observer.observe(value, &[]))
-                })
+            let observe = move |observer: &dyn AsyncInstrument<u64>| {
+                let (_, nodes) = snapshot(&registry);
+                if let Some(value) = (gauge.read)(&nodes) {
+                    observer.observe(value, &[]);
+                }
+            };
+            let builder = meter.u64_observable_gauge(gauge.name).with_unit(gauge.unit);
+            builder
+                .with_description(gauge.description)
+                .with_callback(observe)
                 .build();
         }
         let left_out = self.left_out.clone();
@@ -260,8 +271,14 @@ fn snapshot(registry: &Mutex<Registry>) -> (BTreeMap<Series, u64>, Vec<Stats>) {
 }
 
 fn add(totals: &mut BTreeMap<Series, u64>, stats: &Stats) {
-    for (series, count) in counts(stats) {
-        *totals.entry(series).or_default() += count;
+    for counter in COUNTERS {
+        for (value, count) in (counter.read)(stats) {
+            let series = Series {
+                counter: counter.name,
+                label_value: value.to_owned(),
+            };
+            *totals.entry(series).or_default() += count;
+        }
     }
 }
 

@@ -1,188 +1,31 @@
 //! Spans and metrics. `docs/telemetry.md` lists them.
 
+#[cfg(not(feature = "telemetry"))]
+mod disabled;
+#[cfg(feature = "telemetry")]
 mod findings;
+#[cfg(feature = "telemetry")]
 mod flood;
+mod inputs;
+#[cfg(feature = "telemetry")]
 mod metrics;
 #[cfg(feature = "otlp")]
 mod otlp;
+#[cfg(feature = "telemetry")]
+mod parent;
+#[cfg(feature = "telemetry")]
+mod pipelines;
+#[cfg(feature = "telemetry")]
 mod spans;
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, mpsc};
-use std::time::Duration;
-
-use opentelemetry::InstrumentationScope;
-use opentelemetry::metrics::MeterProvider;
-use opentelemetry::trace::TracerProvider;
-use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::metrics::SdkMeterProvider;
-use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, SpanExporter};
-
-use self::findings::FindingSpans;
-use self::metrics::Metrics;
-pub(crate) use self::spans::{Incoming, Parent, ProcessSpan, PublishSpan};
-use crate::{Finding, Node, NodeId, Notice, Stats, TraceParent};
-
-/// Where the spans and metrics of one or more nodes go. Clones are the same one.
-///
-/// Publish and process spans follow the application's sampler. Findings take a pipeline of their
-/// own, so they arrive at any sampling rate and no burst of other spans displaces them.
-#[derive(Clone, Debug)]
-pub struct Telemetry(Arc<Pipelines>);
-
-#[derive(Debug)]
-struct Pipelines {
-    provider: SdkTracerProvider,
-    tracer: SdkTracer,
-    /// Known to drop the children of unsampled spans, so it need not be asked about them.
-    follows_parent: bool,
-    findings: FindingSpans,
-    metrics: Metrics,
-    /// Kept only where it was made here.
-    meter_provider: Option<SdkMeterProvider>,
-    hides_keys: AtomicBool,
-}
-
-/// Spans could not be delivered in time.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("spans were not delivered: {0}")]
-pub struct FlushError(String);
-
-impl Telemetry {
-    /// Uses the application's provider for publish and process spans.
-    ///
-    /// A provider cannot be told to keep one span against its sampler, so findings need an
-    /// exporter of their own: give a second one to the same backend, and the provider's resource.
-    pub fn from_provider(
-        provider: &SdkTracerProvider,
-        findings: impl SpanExporter + 'static,
-        resource: Resource,
-    ) -> Self {
-        Self(Arc::new(Pipelines::new(
-            provider.clone(),
-            FindingSpans::new(findings, resource),
-        )))
-    }
-
-    /// Reports metrics through the application's meter provider.
-    #[must_use]
-    pub fn with_metrics(self, provider: &impl MeterProvider) -> Self {
-        self.0
-            .metrics
-            .report_to(&provider.meter_with_scope(scope()));
-        self
-    }
-
-    /// Keeps keys out of spans, and with them the stamps that hold a key.
-    #[must_use]
-    pub fn hide_keys(self) -> Self {
-        self.0.hides_keys.store(true, Ordering::Relaxed);
-        self
-    }
-
-    /// The provider of publish and process spans, for the application's own spans to share.
-    pub fn tracer_provider(&self) -> &SdkTracerProvider {
-        &self.0.provider
-    }
-
-    /// Exports what is pending, and blocks for at most `deadline`. Call it before the process
-    /// exits. It works on any runtime, or none.
-    ///
-    /// # Errors
-    /// If the time ran out, this export failed, or a finding was lost since the last flush.
-    /// Metrics are sent too, but a backend that takes none, as Jaeger, is no error.
-    pub fn flush(&self, deadline: Duration) -> Result<(), FlushError> {
-        let pipelines = self.0.clone();
-        let (report, outcome) = mpsc::channel();
-        // The SDK's flush has no deadline to set.
-        let flush = move || {
-            let findings = pipelines.findings.flush();
-            let spans = pipelines
-                .provider
-                .force_flush()
-                .map_err(|error| error.to_string());
-            let _ = report.send(findings.and(spans));
-            let _ = pipelines
-                .meter_provider
-                .as_ref()
-                .map(SdkMeterProvider::force_flush);
-        };
-        let started = std::time::Instant::now();
-        std::thread::Builder::new()
-            .spawn(flush)
-            .map_err(|error| FlushError(error.to_string()))?;
-        let spans = outcome
-            .recv_timeout(deadline)
-            .unwrap_or_else(|_| Err(format!("no answer within {deadline:?}")));
-        if spans.is_ok() {
-            // Returns when the thread ends, having sent the metrics.
-            let _ = outcome.recv_timeout(deadline.saturating_sub(started.elapsed()));
-        }
-        spans.map_err(FlushError)
-    }
-}
-
-impl Pipelines {
-    fn new(provider: SdkTracerProvider, findings: FindingSpans) -> Self {
-        Self {
-            tracer: provider.tracer_with_scope(scope()),
-            provider,
-            follows_parent: false,
-            metrics: Metrics::new(findings.left_out()),
-            findings,
-            meter_provider: None,
-            hides_keys: AtomicBool::new(false),
-        }
-    }
-
-    fn shows_keys(&self) -> bool {
-        !self.hides_keys.load(Ordering::Relaxed)
-    }
-}
-
-fn scope() -> InstrumentationScope {
-    InstrumentationScope::builder("antecede")
-        .with_version(env!("CARGO_PKG_VERSION"))
-        .build()
-}
-
-/// A node's telemetry, if it has any.
-#[derive(Debug, Default)]
-pub(crate) struct Tracing(Option<Telemetry>);
-
-impl Tracing {
-    pub(crate) fn new(telemetry: Telemetry) -> Self {
-        Self(Some(telemetry))
-    }
-
-    pub(crate) fn register(&self, node: &Node) {
-        if let Some(pipelines) = self.pipelines() {
-            pipelines.metrics.register(node);
-        }
-    }
-
-    pub(crate) fn retire(&self, node: NodeId, stats: impl FnOnce() -> Stats) {
-        if let Some(pipelines) = self.pipelines() {
-            pipelines.metrics.retire(node, &stats());
-        }
-    }
-
-    pub(crate) fn finding(&self, node: &Node, finding: &Finding, within: Option<TraceParent>) {
-        if let Some(pipelines) = self.pipelines() {
-            pipelines
-                .findings
-                .finding(node, finding, within, pipelines.shows_keys());
-        }
-    }
-
-    pub(crate) fn notice(&self, node: &Node, notice: &Notice) {
-        if let Some(pipelines) = self.pipelines() {
-            pipelines.findings.notice(node, notice);
-        }
-    }
-
-    #[inline]
-    fn pipelines(&self) -> Option<&Pipelines> {
-        self.0.as_ref().map(|telemetry| &*telemetry.0)
-    }
-}
+#[cfg(not(feature = "telemetry"))]
+pub(crate) use self::disabled::{Incoming, Parent, ProcessSpan, PublishSpan, Tracing};
+pub(crate) use self::inputs::{Finder, Measured, Subject};
+#[cfg(feature = "telemetry")]
+pub use self::pipelines::{FlushError, Telemetry};
+#[cfg(feature = "telemetry")]
+pub(crate) use self::{
+    parent::{Incoming, Parent},
+    pipelines::Tracing,
+    spans::{ProcessSpan, PublishSpan},
+};

@@ -8,8 +8,9 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::trace::SdkTracerProvider;
 
-use super::{FindingSpans, Pipelines};
-use crate::{ConfigError, Telemetry};
+use super::findings::FindingSpans;
+use super::pipelines::{Pipelines, Telemetry};
+use crate::error::{ConfigError, ConfigErrorKind};
 
 impl Telemetry {
     /// Exports over OTLP/HTTP, as the standard `OTEL_*` variables say; by default to
@@ -27,7 +28,8 @@ impl Telemetry {
     /// As for `otlp`, and if the URL is malformed.
     pub fn otlp_to(service: &str, url: &str) -> Result<Self, ConfigError> {
         if !url.starts_with("http://") && !url.starts_with("https://") {
-            return Err(ConfigError::new(
+            return Err(ConfigError::of(
+                ConfigErrorKind::Telemetry,
                 "an OTLP URL starts with http:// or https://",
             ));
         }
@@ -46,9 +48,13 @@ impl Telemetry {
             "OTEL_EXPORTER_OTLP_TRACES_PROTOCOL",
         ] {
             if is(name, "grpc") && url.is_none() {
-                return Err(ConfigError::new(format!(
-                    "{name} asks for gRPC; set it to http/protobuf, or pass a gRPC provider to `Telemetry::from_provider`"
-                )));
+                return Err(ConfigError::of(
+                    ConfigErrorKind::Telemetry,
+                    format!(
+                        "{name} asks for gRPC; set it to http/protobuf, or pass a gRPC provider \
+                     to `Telemetry::from_provider`"
+                    ),
+                ));
             }
         }
         let service = env::var("OTEL_SERVICE_NAME")
@@ -104,7 +110,9 @@ fn at<B: WithExportConfig>(builder: B, url: Option<&str>, signal: &str) -> B {
 
 /// The exporter's own message can quote the URL, and with it a password.
 fn refusal(_: ExporterBuildError) -> ConfigError {
-    ConfigError::new(
-        "the OTLP exporter could not be built; check its URL and the OTEL_EXPORTER_OTLP_* variables",
+    ConfigError::of(
+        ConfigErrorKind::Telemetry,
+        "the OTLP exporter could not be built; check its URL and the \
+         OTEL_EXPORTER_OTLP_* variables",
     )
 }

@@ -51,7 +51,7 @@ impl Channel {
             frame_max: Some(connection.configuration().frame_max() as usize)
                 .filter(|&max| max > 0)
                 .unwrap_or(usize::MAX),
-            transaction: Transaction::default(),
+            transaction: Transaction::chained(),
             ledger: Arc::default(),
             polled: Mutex::new(LruCache::new(MAX_POLLED_QUEUES)),
         };
@@ -215,14 +215,17 @@ impl Channel {
     /// As [`lapin::Channel::tx_commit`].
     pub async fn tx_commit(&self) -> Result<()> {
         let result = self.raw().tx_commit().await;
-        self.shared.transaction.end(result.is_ok(), true);
+        match result {
+            Ok(()) => self.shared.transaction.commit(),
+            Err(_) => self.shared.transaction.abort(),
+        }
         result
     }
 
     /// As [`lapin::Channel::tx_rollback`].
     pub async fn tx_rollback(&self) -> Result<()> {
         let result = self.raw().tx_rollback().await;
-        self.shared.transaction.end(false, true);
+        self.shared.transaction.abort();
         result
     }
 
@@ -255,10 +258,9 @@ impl Channel {
 
     fn receiver(&self, subscription: Subscription, no_ack: bool) -> Receiver {
         Receiver {
-            subscription,
+            subscription: subscription.into(),
             ledger: self.shared.ledger.clone(),
             no_ack,
-            key_of: None,
         }
     }
 }

@@ -1,6 +1,6 @@
 use std::pin::Pin;
-use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use antecede::ConfigError;
 use antecede::transport::{Arrival, Source, Taken};
@@ -20,15 +20,7 @@ pub struct Consumer {
 }
 
 impl Consumer {
-    /// Names the key of messages whose publisher named none.
-    #[must_use]
-    pub fn key_by(
-        mut self,
-        key_of: impl Fn(&lapin::message::Delivery) -> Option<String> + Send + Sync + 'static,
-    ) -> Self {
-        self.receiver.key_of = Some(Arc::new(key_of));
-        self
-    }
+    antecede::__key_by!(lapin::message::Delivery, at receiver.subscription);
 
     /// As [`lapin::Consumer::set_delegate`]. Deliveries are merged in order, each just before the
     /// delegate is called; the futures that it returns run concurrently, as ever.
@@ -55,15 +47,23 @@ impl Stream for Consumer {
     }
 }
 
+/// A delivery that is not yet merged.
+#[derive(Debug)]
+pub struct Unmerged {
+    delivery: lapin::message::Delivery,
+    /// How often its channel had been told to recover when it came.
+    recoveries: u64,
+}
+
 impl Source for Consumer {
-    /// With the number of times that its channel had been told to recover.
-    type Raw = (lapin::message::Delivery, u64);
+    type Raw = Unmerged;
     type Item = Result<Delivery>;
 
     fn prepare_to_hold(&mut self) -> std::result::Result<(), ConfigError> {
         if self.receiver.no_ack {
             return Err(ConfigError::new(
-                "this AMQP consumer cannot be ordered: a crash would lose held messages; set `no_ack` to false",
+                "this AMQP consumer cannot be ordered: a crash would lose held messages; set \
+                 `no_ack` to false",
             ));
         }
         self.receiver.ledger.open();
@@ -71,25 +71,35 @@ impl Source for Consumer {
     }
 
     fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Self::Raw, Self::Item>>> {
-        let taken = self
-            .raw
-            .poll_next_unpin(cx)
-            .map_ok(|raw| (raw, self.receiver.ledger.recoveries()));
+        let taken = self.raw.poll_next_unpin(cx).map_ok(|delivery| Unmerged {
+            delivery,
+            recoveries: self.receiver.ledger.recoveries(),
+        });
         taken.map(|next| {
-            Some(Taken::from_result(next?, |(raw, _)| {
-                self.receiver.read(raw)
+            Some(Taken::from_result(next?, |raw| {
+                self.receiver.read(&raw.delivery)
             }))
         })
     }
 
     // When a channel is lost or told to recover, the broker requeues all that it had delivered there.
-    fn still_holds(&mut self, (raw, recoveries): &Self::Raw, _: &Arrival) -> bool {
-        !raw.acker.poisoned() && *recoveries == self.receiver.ledger.recoveries()
+    fn still_holds(&mut self, raw: &Self::Raw, _: &Arrival) -> bool {
+        !raw.delivery.acker.poisoned() && raw.recoveries == self.receiver.ledger.recoveries()
     }
 
-    fn hand_over(&mut self, (raw, _): Self::Raw, arrival: Arrival) -> Self::Item {
-        Ok(self.receiver.hand_over(raw, arrival))
+    fn hand_over(&mut self, raw: Self::Raw, arrival: Arrival) -> Self::Item {
+        Ok(self.receiver.hand_over(raw.delivery, arrival))
     }
+
+    // It stays unacknowledged, so the broker requeues it when the channel closes.
+    fn give_back(&mut self, _: Self::Raw) {}
+
+    // AMQP has no way to ask for more time.
+    fn keep_alive_interval(&self) -> Option<Duration> {
+        None
+    }
+
+    fn keep_alive(&self, _: &Self::Raw) {}
 }
 
 /// As [`lapin::ConsumerDelegate`], for merged deliveries. Closures that return a future are one.

@@ -3,30 +3,29 @@
 use std::fmt;
 use std::sync::Arc;
 
-use antecede::transport::{Arrival, Subscription};
+use antecede::transport::{Arrival, KeyedSubscription};
 
 use crate::Acker;
 use crate::acker::Ledger;
 use crate::headers::{Incoming, destination, route};
 use crate::message::Delivery;
 
-pub(crate) type KeyFunction = dyn Fn(&lapin::message::Delivery) -> Option<String> + Send + Sync;
+type KeyFunction = dyn Fn(&lapin::message::Delivery) -> Option<String> + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Receiver {
-    pub(crate) subscription: Subscription,
+    pub(crate) subscription: KeyedSubscription<KeyFunction>,
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) no_ack: bool,
-    pub(crate) key_of: Option<Arc<KeyFunction>>,
 }
 
 impl Receiver {
     pub(crate) fn read(&self, raw: &lapin::message::Delivery) -> Arrival {
         let destination = destination(raw.exchange.as_str(), raw.routing_key.as_str());
         self.subscription.read(
+            raw,
             &Incoming(&raw.properties),
             route(&destination, raw.data.len()),
-            || self.key_of.as_ref()?(raw),
         )
     }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::OnceLock;
 
 use antecede::Node;
-use antecede::transport::{Arrival, Route, Subscription};
+use antecede::transport::{Arrival, KeyedSubscription, Route, Subscription};
 use parking_lot::Mutex;
 use rdkafka::consumer::{
     CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata, RebalanceProtocol,
@@ -24,8 +24,7 @@ type KeyFunction = dyn Fn(&raw::BorrowedMessage<'_>) -> Option<String> + Send + 
 
 /// What wrapping adds to a consumer.
 pub struct Receiver {
-    subscription: Subscription,
-    key_of: Option<Box<KeyFunction>>,
+    subscription: KeyedSubscription<KeyFunction>,
     /// Kept only once the consumer is ordered.
     pub(crate) offsets: OnceLock<Mutex<Offsets>>,
 }
@@ -33,8 +32,7 @@ pub struct Receiver {
 impl Role for Receiver {
     fn new(node: &Node) -> Self {
         Self {
-            subscription: Subscription::new(node, SYSTEM),
-            key_of: None,
+            subscription: Subscription::new(node, SYSTEM).into(),
             offsets: OnceLock::new(),
         }
     }
@@ -46,9 +44,9 @@ impl Receiver {
             .record_key(raw.key())
             .position(raw.partition(), raw.offset());
         self.subscription.read(
+            raw,
             &Incoming(raw.headers()),
             route.body_size(raw.payload_len()),
-            || self.key_of.as_ref()?(raw),
         )
     }
 
@@ -121,15 +119,11 @@ impl fmt::Debug for Receiver {
 }
 
 impl<T: Client<Role = Receiver>> Wrapped<T> {
-    /// Names the key of messages whose publisher named none. The record key is one only if
-    /// returned here: replicas of one service write it concurrently by design.
-    #[must_use]
-    pub fn key_by(
-        mut self,
-        key_of: impl Fn(&raw::BorrowedMessage<'_>) -> Option<String> + Send + Sync + 'static,
-    ) -> Self {
-        self.role.key_of = Some(Box::new(key_of));
-        self
+    antecede::__key_by! {
+        ///
+        /// The record key is one only if it is returned here, because replicas of one service write
+        /// it concurrently by design.
+        raw::BorrowedMessage<'_>, at role.subscription
     }
 }
 

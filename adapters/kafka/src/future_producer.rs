@@ -15,7 +15,8 @@ use rdkafka::producer::future_producer::OwnedDeliveryResult;
 use rdkafka::producer::{self as raw, FutureRecord};
 use rdkafka::util::{AsyncRuntime, DefaultRuntime, Timeout};
 
-use crate::producer::{Sender, is_too_large, leave_off};
+use crate::ffi::Outgoing;
+use crate::producer::{Sender, attempt};
 use crate::{Client, Wrapped};
 
 /// As often as rdkafka's own `send` tries a full queue.
@@ -123,27 +124,24 @@ impl Future for DeliveryFuture {
         loop {
             let result = ready!(this.raw.poll_unpin(cx))?;
             if let (Err((error, message)), Some(publication)) = (&result, &mut this.publication)
-                && is_too_large(error)
-                && let mut headers = message.headers().cloned()
-                && leave_off(publication, &mut headers)
-                && let Some(retry) = this
+                && let Some(bare) =
+                    publication.retry(attempt(error), || Outgoing(message.headers().cloned()))
+            {
+                if let Some(resent) = this
                     .producer
                     .upgrade()
-                    .and_then(|producer| producer.resend(message, headers))
-            {
-                this.raw = retry;
-                continue;
+                    .and_then(|it| it.resend(message, bare.0))
+                {
+                    this.raw = resent;
+                    continue;
+                }
+                this.publication
+                    .take()
+                    .into_iter()
+                    .for_each(Publication::failed);
             }
-            if let Some(publication) = this.publication.take() {
-                // A record that timed out may well have been written.
-                let code = result
-                    .as_ref()
-                    .err()
-                    .map(|(error, _)| error.rdkafka_error_code());
-                publication.settle(
-                    code.is_none_or(|code| code == Some(RDKafkaErrorCode::MessageTimedOut)),
-                );
-            }
+            // It counts as its last attempt ended.
+            this.publication = None;
             return Poll::Ready(Ok(result));
         }
     }

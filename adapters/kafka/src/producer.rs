@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use antecede::transport::{Publication, Route, Transaction};
+use antecede::transport::{Attempt, Publication, Route, Transaction};
 use antecede::{Node, Publisher, Stamping};
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::ConsumerGroupMetadata;
@@ -52,30 +52,30 @@ impl Sender {
             record.route(),
             |headers, mut publication| {
                 *record.headers() = headers.0;
-                let sent = enqueue(record).or_else(|(error, mut record)| {
-                    let is_lighter =
-                        is_too_large(&error) && leave_off(&mut publication, record.headers());
-                    if is_lighter {
-                        enqueue(record)
-                    } else {
-                        Err((error, record))
+                loop {
+                    let error;
+                    (error, record) = match enqueue(record) {
+                        Ok(sent) => return Ok((sent, self.transaction.claim(publication))),
+                        Err(refusal) => refusal,
+                    };
+                    match publication.retry(attempt(&error), || Outgoing(record.headers().take())) {
+                        Some(bare) => *record.headers() = bare.0,
+                        None => return Err((error, record)),
                     }
-                })?;
-                Ok((sent, self.transaction.claim(publication)))
+                }
             },
         )
     }
 }
 
-pub(crate) fn is_too_large(error: &KafkaError) -> bool {
-    error.rdkafka_error_code() == Some(RDKafkaErrorCode::MessageSizeTooLarge)
-}
-
-pub(crate) fn leave_off(publication: &mut Publication, headers: &mut Option<OwnedHeaders>) -> bool {
-    let mut outgoing = Outgoing(headers.take());
-    let was_on = publication.leave_off(&mut outgoing);
-    *headers = outgoing.0;
-    was_on
+/// What an error says of the record that met it.
+pub(crate) fn attempt(error: &KafkaError) -> Attempt {
+    match error.rdkafka_error_code() {
+        Some(RDKafkaErrorCode::MessageSizeTooLarge) => Attempt::TooLarge,
+        // It may well have been written.
+        Some(RDKafkaErrorCode::MessageTimedOut) => Attempt::Sent,
+        _ => Attempt::Unsent,
+    }
 }
 
 /// rdkafka's two kinds of record.
@@ -170,13 +170,13 @@ impl<T: Client<Role = Sender> + Producer<C, Part>, C: ProducerContext<Part>, Par
     fn commit_transaction<W: Into<Timeout>>(&self, timeout: W) -> KafkaResult<()> {
         self.raw
             .commit_transaction(timeout)
-            .inspect(|()| self.role.transaction.end(true, false))
+            .inspect(|()| self.role.transaction.commit())
     }
 
     fn abort_transaction<W: Into<Timeout>>(&self, timeout: W) -> KafkaResult<()> {
         self.raw
             .abort_transaction(timeout)
-            .inspect(|()| self.role.transaction.end(false, false))
+            .inspect(|()| self.role.transaction.abort())
     }
 
     fn init_transactions<W: Into<Timeout>>(&self, timeout: W) -> KafkaResult<()> {

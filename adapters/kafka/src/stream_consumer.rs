@@ -99,16 +99,24 @@ impl<'a, C: ConsumerContext, R> Stream for MessageStream<'a, C, R> {
     }
 }
 
+/// A message that is not yet merged.
+#[derive(Debug)]
+pub struct Unmerged<'a> {
+    message: rdkafka::message::BorrowedMessage<'a>,
+    /// Tells it from a later copy at the same offset.
+    ticket: u64,
+}
+
 impl<'a, C: ConsumerContext, R: Send + Sync> Source for MessageStream<'a, C, R> {
-    /// With its ticket.
-    type Raw = (rdkafka::message::BorrowedMessage<'a>, u64);
+    type Raw = Unmerged<'a>;
     type Item = KafkaResult<BorrowedMessage<'a>>;
 
     fn prepare_to_hold(&mut self) -> Result<(), ConfigError> {
         if !ffi::is_off(self.consumer.client(), "enable.auto.offset.store") {
             return Err(ConfigError::new(
-                "this Kafka consumer cannot be ordered: it would commit the offsets of held messages; set \
-                 `enable.auto.offset.store` to false, and call `store_offset_from_message` after each message",
+                "this Kafka consumer cannot be ordered: it would commit the offsets of held \
+                 messages; set `enable.auto.offset.store` to false, and call \
+                 `store_offset_from_message` after each message",
             ));
         }
         self.consumer.role.offsets.get_or_init(Mutex::default);
@@ -120,13 +128,16 @@ impl<'a, C: ConsumerContext, R: Send + Sync> Source for MessageStream<'a, C, R> 
         let taken = self.raw.poll_next_unpin(cx).map_ok(|raw| {
             let ticket =
                 receiver.partition(raw.topic(), raw.partition(), |it| it.take(raw.offset()));
-            (raw, ticket.unwrap_or_default())
+            Unmerged {
+                message: raw,
+                ticket: ticket.unwrap_or_default(),
+            }
         });
-        taken.map(|next| Some(Taken::from_result(next?, |(raw, _)| receiver.read(raw))))
+        taken.map(|next| Some(Taken::from_result(next?, |raw| receiver.read(&raw.message))))
     }
 
     fn still_holds(&mut self, raw: &Self::Raw, arrival: &Arrival) -> bool {
-        let (topic, partition) = (raw.0.topic(), raw.0.partition());
+        let (topic, partition) = (raw.message.topic(), raw.message.partition());
         // Rebalance callbacks are fixed when a consumer is made, so the assignment is asked.
         let is_lost =
             |assigned: TopicPartitionList| assigned.find_partition(topic, partition).is_none();
@@ -138,7 +149,11 @@ impl<'a, C: ConsumerContext, R: Send + Sync> Source for MessageStream<'a, C, R> 
         self.holds(raw)
     }
 
-    fn hand_over(&mut self, (raw, _): Self::Raw, arrival: Arrival) -> Self::Item {
+    fn hand_over(
+        &mut self,
+        Unmerged { message: raw, .. }: Self::Raw,
+        arrival: Arrival,
+    ) -> Self::Item {
         self.consumer
             .role
             .partition(raw.topic(), raw.partition(), |it| {
@@ -151,17 +166,30 @@ impl<'a, C: ConsumerContext, R: Send + Sync> Source for MessageStream<'a, C, R> 
         if self.holds(&raw) {
             // If this fails, the offset stays held, and is read again after a restart.
             let _ = self.consumer.seek(
-                raw.0.topic(),
-                raw.0.partition(),
-                Offset::Offset(raw.0.offset()),
+                raw.message.topic(),
+                raw.message.partition(),
+                Offset::Offset(raw.message.offset()),
                 Duration::ZERO,
             );
         }
     }
+
+    // Polling for the next message is what keeps a consumer in its group.
+    fn keep_alive_interval(&self) -> Option<Duration> {
+        None
+    }
+
+    fn keep_alive(&self, _: &Self::Raw) {}
 }
 
 impl<C: ConsumerContext, R> MessageStream<'_, C, R> {
-    fn holds(&self, (raw, ticket): &(rdkafka::message::BorrowedMessage<'_>, u64)) -> bool {
+    fn holds(
+        &self,
+        Unmerged {
+            message: raw,
+            ticket,
+        }: &Unmerged<'_>,
+    ) -> bool {
         self.consumer
             .role
             .partition(raw.topic(), raw.partition(), |it| {

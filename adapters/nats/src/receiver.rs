@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use antecede::transport::{Arrival, Route, Subscription};
+use antecede::transport::{Arrival, KeyedSubscription, Route, Subscription};
 use antecede::{Causality, Node};
 use async_nats::HeaderMap;
 
@@ -15,35 +15,24 @@ type KeyFunction = dyn Fn(&async_nats::Message) -> Option<String> + Send + Sync;
 
 #[derive(Clone)]
 pub(crate) struct Receiver {
-    subscription: Subscription,
+    pub(crate) subscription: KeyedSubscription<KeyFunction>,
     inbox_prefix: Arc<str>,
-    key_of: Option<Arc<KeyFunction>>,
 }
 
 impl Receiver {
     pub(crate) fn new(sender: &Sender) -> Self {
-        let subscription = Subscription::new(sender.publisher.node(), SYSTEM);
+        let subscription = Subscription::new(sender.publisher.node(), SYSTEM).into();
         Self {
             subscription,
             inbox_prefix: sender.connection.inbox_prefix.clone(),
-            key_of: None,
         }
-    }
-
-    pub(crate) fn key_by(
-        &mut self,
-        key_of: impl Fn(&async_nats::Message) -> Option<String> + Send + Sync + 'static,
-    ) {
-        self.key_of = Some(Arc::new(key_of));
     }
 
     #[inline]
     pub(crate) fn read(&self, raw: &async_nats::Message) -> Arrival {
         let route = route(&self.inbox_prefix, &raw.subject, raw.payload.len());
         self.subscription
-            .read(&Incoming(raw.headers.as_ref()), route, || {
-                self.key_of.as_ref()?(raw)
-            })
+            .read(raw, &Incoming(raw.headers.as_ref()), route)
     }
 
     #[inline]

@@ -103,13 +103,15 @@ impl Sender {
         body_size: usize,
         enqueue: impl FnOnce(HeaderMap) -> F,
     ) -> Result<(T, Publication), E> {
-        let _turn = self.gate.enter().await;
-        let (headers, publication) = self.stamp(route, headers, body_size);
+        // Declared first, so that it is settled, and hooks are called, after the gate is left.
+        let publication;
+        let turn = self.gate.enter().await;
+        let stamped;
+        (stamped, publication) = self.stamp(route, headers, body_size);
         // The task yields at the gate, and with the gate held only for a full queue.
-        Ok((
-            unconstrained(enqueue(headers)).await?,
-            publication.enqueued(),
-        ))
+        let result = unconstrained(enqueue(stamped)).await;
+        drop(turn);
+        Ok((result?, publication.enqueued()))
     }
 }
 

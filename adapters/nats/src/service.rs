@@ -161,15 +161,7 @@ impl Endpoint {
         }
     }
 
-    /// Names the key of requests whose publisher named none.
-    #[must_use]
-    pub fn key_by(
-        mut self,
-        key_of: impl Fn(&async_nats::Message) -> Option<String> + Send + Sync + 'static,
-    ) -> Self {
-        self.receiver.key_by(key_of);
-        self
-    }
+    antecede::__key_by!(async_nats::Message, at receiver.subscription);
 
     antecede::__forward! { "endpoint::Endpoint" at [raw];
         async fn stop(&mut self) -> Result<(), std::io::Error>;

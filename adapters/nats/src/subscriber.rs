@@ -1,6 +1,8 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
+use antecede::ConfigError;
 use antecede::transport::{Arrival, Source, Taken};
 use async_nats::UnsubscribeError;
 use futures_util::{Stream, StreamExt};
@@ -16,15 +18,7 @@ pub struct Subscriber {
 }
 
 impl Subscriber {
-    /// Names the key of messages whose publisher named none.
-    #[must_use]
-    pub fn key_by(
-        mut self,
-        key_of: impl Fn(&async_nats::Message) -> Option<String> + Send + Sync + 'static,
-    ) -> Self {
-        self.receiver.key_by(key_of);
-        self
-    }
+    antecede::__key_by!(async_nats::Message, at receiver.subscription);
 
     antecede::__forward! { "async_nats::Subscriber" at [raw];
         async fn unsubscribe(&mut self) -> Result<(), UnsubscribeError>;
@@ -60,4 +54,21 @@ impl Source for Subscriber {
     fn hand_over(&mut self, raw: Self::Raw, arrival: Arrival) -> Message {
         self.receiver.hand_over(raw, arrival)
     }
+
+    // Core NATS has no acks, so it neither takes a message back nor delivers it again.
+    fn prepare_to_hold(&mut self) -> Result<(), ConfigError> {
+        Ok(())
+    }
+
+    fn still_holds(&mut self, _: &Self::Raw, _: &Arrival) -> bool {
+        true
+    }
+
+    fn give_back(&mut self, _: Self::Raw) {}
+
+    fn keep_alive_interval(&self) -> Option<Duration> {
+        None
+    }
+
+    fn keep_alive(&self, _: &Self::Raw) {}
 }

@@ -1,6 +1,7 @@
 //! The four kinds of consumer as one [`Source`].
 
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use antecede::transport::{Arrival, Source, Taken};
 use antecede::{Causality, ConfigError, memory};
@@ -50,35 +51,64 @@ pub(crate) enum Raw<'a> {
     Kafka(<KafkaStream<'a> as Source>::Raw),
 }
 
+/// Runs `$call` on whichever source the inbox holds, with that source's own form of a message.
+macro_rules! dispatch {
+    ($inbox:expr, |$source:ident| $call:expr) => {
+        match $inbox {
+            Inbox::Memory($source) => $call,
+            Inbox::Nats($source) => $call,
+            Inbox::Amqp($source) => $call,
+            Inbox::Kafka($source) => $call,
+        }
+    };
+    ($inbox:expr, $raw:expr, |$source:ident, $message:ident| $call:expr) => {
+        match ($inbox, $raw) {
+            (Inbox::Memory($source), Raw::Memory($message)) => $call,
+            (Inbox::Nats($source), Raw::Nats($message)) => $call,
+            (Inbox::Amqp($source), Raw::Amqp($message)) => $call,
+            (Inbox::Kafka($source), Raw::Kafka($message)) => $call,
+            _ => unreachable!("a source gets back only what it gave"),
+        }
+    };
+}
+
 impl<'a> Source for Inbox<'a> {
     type Raw = Raw<'a>;
     type Item = Result<Received>;
 
     fn prepare_to_hold(&mut self) -> Result<(), ConfigError> {
-        match self {
-            Self::Memory(_) | Self::Nats(_) => Ok(()),
-            Self::Amqp(source) => source.prepare_to_hold(),
-            Self::Kafka(source) => source.prepare_to_hold(),
-        }
+        dispatch!(self, |source| source.prepare_to_hold())
     }
 
     fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Raw<'a>, Self::Item>>> {
         match self {
-            Self::Memory(source) => take(*source, cx, Raw::Memory, from_memory),
-            Self::Nats(source) => take(*source, cx, Raw::Nats, from_nats),
-            Self::Amqp(source) => take(*source, cx, Raw::Amqp, from_amqp),
-            Self::Kafka(source) => take(source, cx, Raw::Kafka, from_kafka),
+            Self::Memory(source) => take(*source, cx, Raw::Memory),
+            Self::Nats(source) => take(*source, cx, Raw::Nats),
+            Self::Amqp(source) => take(*source, cx, Raw::Amqp),
+            Self::Kafka(source) => take(source, cx, Raw::Kafka),
         }
     }
 
+    fn still_holds(&mut self, raw: &Raw<'a>, arrival: &Arrival) -> bool {
+        dispatch!(self, raw, |source, raw| source.still_holds(raw, arrival))
+    }
+
     fn hand_over(&mut self, raw: Raw<'a>, arrival: Arrival) -> Self::Item {
-        match (self, raw) {
-            (Self::Memory(source), Raw::Memory(raw)) => from_memory(source.hand_over(raw, arrival)),
-            (Self::Nats(source), Raw::Nats(raw)) => from_nats(source.hand_over(raw, arrival)),
-            (Self::Amqp(source), Raw::Amqp(raw)) => from_amqp(source.hand_over(raw, arrival)),
-            (Self::Kafka(source), Raw::Kafka(raw)) => from_kafka(source.hand_over(raw, arrival)),
-            _ => unreachable!("a source gets back only what it gave"),
-        }
+        dispatch!(self, raw, |source, raw| source
+            .hand_over(raw, arrival)
+            .received())
+    }
+
+    fn give_back(&mut self, raw: Raw<'a>) {
+        dispatch!(self, raw, |source, raw| source.give_back(raw));
+    }
+
+    fn keep_alive_interval(&self) -> Option<Duration> {
+        dispatch!(self, |source| source.keep_alive_interval())
+    }
+
+    fn keep_alive(&self, raw: &Raw<'a>) {
+        dispatch!(self, raw, |source, raw| source.keep_alive(raw));
     }
 }
 
@@ -94,49 +124,59 @@ pub(crate) fn unordered<S: Source>(mut source: S) -> impl Stream<Item = S::Item>
     })
 }
 
-fn take<'a, S: Source>(
+fn take<'a, S: Source<Item: Item>>(
     source: &mut S,
     cx: &mut Context<'_>,
     raw: fn(S::Raw) -> Raw<'a>,
-    item: fn(S::Item) -> Result<Received>,
 ) -> Poll<Option<Taken<Raw<'a>, Result<Received>>>> {
     source.poll_take(cx).map(|taken| {
         Some(match taken? {
             Taken::Message(message, arrival) => Taken::Message(raw(message), arrival),
-            Taken::Other(other) => Taken::Other(item(other)),
+            Taken::Other(other) => Taken::Other(other.received()),
         })
     })
 }
 
-fn from_memory(message: memory::Message) -> Result<Received> {
-    Ok(Received {
-        causality: message.causality().clone(),
-        destination: message.destination,
-    })
+/// What one of the sources yields.
+trait Item {
+    fn received(self) -> Result<Received>;
 }
 
-fn from_nats(message: antecede_nats::Message) -> Result<Received> {
-    let (message, causality) = message.into_parts();
-    Ok(Received {
-        destination: message.subject.into_string(),
-        causality,
-    })
+impl Item for memory::Message {
+    fn received(self) -> Result<Received> {
+        Ok(Received {
+            causality: self.causality().clone(),
+            destination: self.destination,
+        })
+    }
 }
 
-fn from_amqp(delivery: lapin::Result<antecede_amqp::message::Delivery>) -> Result<Received> {
-    let delivery = delivery?;
-    Ok(Received {
-        destination: format!("{}:{}", delivery.exchange, delivery.routing_key),
-        causality: delivery.causality().clone(),
-    })
+impl Item for antecede_nats::Message {
+    fn received(self) -> Result<Received> {
+        let (message, causality) = self.into_parts();
+        Ok(Received {
+            destination: message.subject.into_string(),
+            causality,
+        })
+    }
 }
 
-fn from_kafka(
-    message: rdkafka::error::KafkaResult<antecede_kafka::BorrowedMessage<'_>>,
-) -> Result<Received> {
-    let message = message?;
-    Ok(Received {
-        destination: message.topic().to_owned(),
-        causality: message.causality().clone(),
-    })
+impl Item for lapin::Result<antecede_amqp::message::Delivery> {
+    fn received(self) -> Result<Received> {
+        let delivery = self?;
+        Ok(Received {
+            destination: format!("{}:{}", delivery.exchange, delivery.routing_key),
+            causality: delivery.causality().clone(),
+        })
+    }
+}
+
+impl Item for rdkafka::error::KafkaResult<antecede_kafka::BorrowedMessage<'_>> {
+    fn received(self) -> Result<Received> {
+        let message = self?;
+        Ok(Received {
+            destination: message.topic().to_owned(),
+            causality: message.causality().clone(),
+        })
+    }
 }

@@ -1,23 +1,13 @@
 //! Finds the conflicts among all captured messages, those that no one node could see included.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, SystemTime};
-
-use antecede::transport::{HEADER, Headers, Route, Subscription};
-use antecede::{FindingKind, Node, Stamp};
+use antecede::{Finding, FindingKind, NodeId, Stamp};
+use antecede_core::detect::{Detector, Limits, Message, Passage};
+use antecede_core::stamp::View;
+use antecede_core::stamp::text::Key;
 use anyhow::Result;
 use foldhash::HashMap;
 
-use super::{Capture, Dot, Found, Text};
-
-struct OnlyStamp<'a>(&'a str);
-
-impl Headers for OnlyStamp<'_> {
-    fn get(&self, name: &'static str) -> Option<&[u8]> {
-        (name == HEADER).then_some(self.0.as_bytes())
-    }
-}
+use super::{Capture, Dot, Event, Found, Text};
 
 impl Capture {
     /// A stamp whose first send failed may have gone out later, as from an outbox.
@@ -27,7 +17,7 @@ impl Capture {
         }
     }
 
-    /// Replays the messages, key by key and each at its own date, to a node that hears everything.
+    /// Replays the messages, key by key and each at its own date, to one detector.
     pub(super) fn find_conflicts(&mut self) -> Result<()> {
         let keyed = std::mem::take(&mut self.keyed);
         let was_sent = |dot: &Dot| !self.unsent.contains(dot) || self.heard.contains(dot);
@@ -50,50 +40,37 @@ impl Capture {
             )
         });
 
-        let millis = Arc::new(AtomicU64::new(0));
-        let clock = millis.clone();
-        let now =
-            move || SystemTime::UNIX_EPOCH + Duration::from_millis(clock.load(Ordering::Relaxed));
-        let observer = Node::builder("observer")
-            .time(now)
-            .max_heads(256)
-            .max_keys(16, 1 << 30)
-            .build()?;
-        let subscription = Subscription::new(&observer, "replay");
+        // One key is judged at a time, so it can keep far more of each than a live node does.
+        let limits = Limits {
+            max_keys: 1,
+            max_key_bytes: usize::MAX,
+            max_heads: 256,
+            ..Limits::default()
+        };
+        let mut detector = Detector::new(NodeId::default(), limits);
         let mut resolutions = HashMap::<Text, HashMap<usize, Stamp>>::default();
         for at in messages {
-            let event = &self.events[at];
-            millis.store(event.millis.unwrap_or_default(), Ordering::Relaxed);
-            let (message, key) = (event.dot, || self.text(event.key).map(str::to_owned));
-            let verdict = subscription.hand_over(subscription.read(
-                &OnlyStamp(&keyed[&message]),
-                Route::new("").temporary(true),
-                key,
-            ));
-            if let Some(stamp) = verdict.stamp().filter(|stamp| stamp.basis().is_some()) {
-                resolutions
-                    .entry(event.key)
-                    .or_default()
-                    .insert(message.lane(), stamp.clone());
+            let Event { dot, key, .. } = self.events[at];
+            let stamp: Stamp = keyed[&dot].parse()?;
+            let verdict = detector.written(&Message {
+                stamp: &stamp,
+                named_key: self.text(key).map(Key::new).as_ref(),
+                passage: &Passage::default(),
+                arrived: View::from(&stamp).date(),
+            });
+            for other in verdict.findings.iter().filter_map(Finding::other) {
+                let other = self.dot(other.stamp().id())?;
+                self.report(FindingKind::Conflict, dot, Some(other), None);
             }
-            for finding in verdict
-                .findings()
-                .iter()
-                .filter(|finding| finding.kind() == FindingKind::Conflict)
-            {
-                let other = finding
-                    .other()
-                    .map(|other| self.dot(other.stamp().id()))
-                    .transpose()?;
-                self.report(FindingKind::Conflict, message, other, None);
+            if View::from(&stamp).has_basis() {
+                resolutions
+                    .entry(key)
+                    .or_default()
+                    .insert(dot.lane(), stamp);
             }
         }
-        self.settled = self
-            .findings
-            .iter()
-            .filter(|found| self.is_settled(found, &resolutions))
-            .copied()
-            .collect();
+        let is_settled = |found: &&Found| self.is_settled(found, &keyed, &resolutions);
+        self.settled = self.findings.iter().filter(is_settled).copied().collect();
         Ok(())
     }
 
@@ -101,20 +78,26 @@ impl Capture {
     fn is_settled(
         &self,
         found: &Found,
+        headers: &HashMap<Dot, Box<str>>,
         resolutions: &HashMap<Text, HashMap<usize, Stamp>>,
     ) -> bool {
-        let covers = |write: &Stamp, dot: Dot| {
-            write
-                .basis()
-                .zip(self.lanes[dot.lane()].id)
-                .is_some_and(|(basis, node)| basis.counter(node) >= dot.counter())
+        let stamp = |dot: Option<Dot>| headers.get(&dot?)?.parse::<Stamp>().ok();
+        let (FindingKind::Conflict, Some(message), Some(other), Some(at)) = (
+            found.kind,
+            stamp(Some(found.message)),
+            stamp(found.other),
+            self.find(found.message),
+        ) else {
+            return false;
         };
-        let writes = self
-            .find(found.message)
-            .filter(|_| found.kind == FindingKind::Conflict)
-            .and_then(|at| resolutions.get(&self.events[at].key));
-        writes.into_iter().flat_map(HashMap::values).any(|write| {
-            covers(write, found.message) && found.other.is_some_and(|other| covers(write, other))
+        let mut writes = resolutions
+            .get(&self.events[at].key)
+            .into_iter()
+            .flat_map(HashMap::values);
+        writes.any(|write| {
+            [&message, &other]
+                .iter()
+                .all(|&it| View::from(write).supersedes(it.into()))
         })
     }
 }

@@ -14,6 +14,7 @@ use std::ops::Range;
 use std::time::SystemTime;
 
 use antecede::{EventId, EventKind, FindingKind, NodeId, Stamp, TraceParent};
+use antecede_core::stamp::View;
 use anyhow::{Result, ensure};
 use foldhash::{HashMap, HashSet};
 
@@ -219,7 +220,7 @@ impl Capture {
             Some(at) if self.events[at].millis.is_some() => at,
             known => {
                 let start = self.clocks.len();
-                for entry in stamp.clock().iter() {
+                for entry in View::from(stamp).known() {
                     let entry = self.dot(entry)?;
                     self.clocks.push(entry);
                 }
@@ -231,7 +232,7 @@ impl Capture {
                     self.push(dot, start)
                 };
                 (event.clock, event.kind, event.has_forgotten) =
-                    (clock, Some(kind), stamp.clock().has_forgotten());
+                    (clock, Some(kind), View::from(stamp).has_forgotten());
                 event.millis = Some(
                     stamp
                         .time()

@@ -2,12 +2,11 @@ use std::error::Error as _;
 use std::fmt;
 use std::sync::Arc;
 
-use antecede::transport::Publication;
+use antecede::transport::{Attempt, Publication};
 use async_nats::jetstream::context::{self as raw, PublishError, PublishErrorKind};
+use async_nats::jetstream::message::OutboundMessage;
 use async_nats::jetstream::publish::PublishAck;
 use async_nats::jetstream::{Context, Error, ErrorCode};
-use async_nats::{HeaderMap, Subject};
-use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use tokio::sync::watch;
 
@@ -32,7 +31,7 @@ pub(super) struct Pending {
     pub(super) publication: Publication,
     pub(super) context: Arc<Shared>,
     /// The message as the application gave it.
-    pub(super) original: (Subject, Option<HeaderMap>, Bytes),
+    pub(super) original: OutboundMessage,
 }
 
 impl Pending {
@@ -41,45 +40,53 @@ impl Pending {
             ack,
             mut publication,
             context,
-            original: (subject, headers, payload),
+            original,
         } = self;
+        let OutboundMessage {
+            subject,
+            payload,
+            headers,
+        } = original;
+        let headers = || Outgoing {
+            map: headers.clone().unwrap_or_default(),
+            room: 0,
+        };
         let mut result = ack.await;
-        if result.as_ref().is_err_and(is_too_large) {
-            let mut headers = Outgoing {
-                map: headers.unwrap_or_default(),
-                room: 0,
-            };
-            if publication.leave_off(&mut headers) {
-                result = Box::pin(async {
-                    context
-                        .raw
-                        .publish_with_headers(subject, headers.map, payload)
-                        .await?
-                        .await
-                })
-                .await;
-            }
+        while let Some(bare) = publication.retry(attempt(&result), headers) {
+            let resend =
+                context
+                    .raw
+                    .publish_with_headers(subject.clone(), bare.map, payload.clone());
+            // Boxed, so that the future of every publish does not carry room for a resend.
+            result = Box::pin(async { resend.await?.await }).await;
         }
-        publication.settle(match &result {
-            // The stream kept the earlier message with this id, and its stamp.
-            Ok(ack) => !ack.duplicate,
-            // With no answer, it may well have been stored.
-            Err(error) => matches!(
-                error.kind(),
-                PublishErrorKind::TimedOut | PublishErrorKind::BrokenPipe
-            ),
-        });
         result
     }
 }
 
-fn is_too_large(error: &PublishError) -> bool {
+fn attempt(result: &Result<PublishAck, PublishError>) -> Attempt {
+    let error = match result {
+        // The stream kept the earlier message with this id, and its stamp.
+        Ok(ack) if ack.duplicate => return Attempt::Unsent,
+        Ok(_) => return Attempt::Sent,
+        Err(error) => error,
+    };
     let code = error
         .source()
         .and_then(|source| source.downcast_ref())
         .map(Error::error_code);
-    code == Some(ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM)
-        || code == Some(ErrorCode::STREAM_HEADER_EXCEEDS_MAXIMUM)
+    match (error.kind(), code) {
+        (
+            _,
+            Some(
+                ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM
+                | ErrorCode::STREAM_HEADER_EXCEEDS_MAXIMUM,
+            ),
+        ) => Attempt::TooLarge,
+        // With no answer, it may well have been stored.
+        (PublishErrorKind::TimedOut | PublishErrorKind::BrokenPipe, _) => Attempt::Sent,
+        _ => Attempt::Unsent,
+    }
 }
 
 impl IntoFuture for PublishAckFuture {

@@ -110,14 +110,17 @@ impl Context {
             payload,
             headers,
         } = message;
-        let (size, original) = (
-            payload.len(),
-            (subject.clone(), headers.clone(), payload.clone()),
-        );
+        let size = payload.len();
+        let original = OutboundMessage::new(subject.clone(), payload.clone(), headers.clone());
         let enqueue = |headers| self.raw().publish_with_headers(subject, headers, payload);
         let (ack, publication) = self
             .sender
-            .send(self.sender.route(&original.0, size), headers, size, enqueue)
+            .send(
+                self.sender.route(&original.subject, size),
+                headers,
+                size,
+                enqueue,
+            )
             .await?;
         Ok(PublishAckFuture(Some(Pending {
             ack,

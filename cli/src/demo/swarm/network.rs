@@ -71,4 +71,28 @@ impl<S: Source> Source for Network<S> {
     fn hand_over(&mut self, raw: S::Raw, arrival: Arrival) -> S::Item {
         self.source.hand_over(raw, arrival)
     }
+
+    fn still_holds(&mut self, raw: &S::Raw, arrival: &Arrival) -> bool {
+        self.source.still_holds(raw, arrival)
+    }
+
+    fn give_back(&mut self, raw: S::Raw) {
+        self.source.give_back(raw);
+    }
+
+    fn keep_alive_interval(&self) -> Option<Duration> {
+        self.source.keep_alive_interval()
+    }
+
+    fn keep_alive(&self, raw: &S::Raw) {
+        self.source.keep_alive(raw);
+    }
+}
+
+impl<S: Source> Drop for Network<S> {
+    fn drop(&mut self) {
+        for (raw, _) in std::mem::take(&mut self.in_flight).into_values() {
+            self.source.give_back(raw);
+        }
+    }
 }

@@ -33,7 +33,8 @@ impl Feed {
             AckPolicy::Explicit => None,
             AckPolicy::None if config.durable_name.is_none() => None, // it keeps no position to lose
             _ => Some(
-                "held messages would count as acknowledged; set `ack_policy` to `AckPolicy::Explicit`",
+                "held messages would count as acknowledged; set `ack_policy` to \
+                 `AckPolicy::Explicit`",
             ),
         };
         let ack_wait = config
@@ -99,6 +100,14 @@ impl<S: Stream<Item = Result<raw::Message, E>> + Unpin + Send, E> Source for Mes
             self.feed.receiver.hand_over(message, arrival)
         }))
     }
+
+    // The server may deliver it a second time, but this copy can still be acknowledged.
+    fn still_holds(&mut self, _: &Self::Raw, _: &Arrival) -> bool {
+        true
+    }
+
+    // It is no longer kept alive, so it comes again after `ack_wait`.
+    fn give_back(&mut self, _: Self::Raw) {}
 
     fn keep_alive_interval(&self) -> Option<Duration> {
         self.feed

@@ -42,15 +42,7 @@ impl<T: IntoConsumerConfig> Consumer<T> {
         &self.raw
     }
 
-    /// Names the key of messages whose publisher named none.
-    #[must_use]
-    pub fn key_by(
-        mut self,
-        key_of: impl Fn(&async_nats::Message) -> Option<String> + Send + Sync + 'static,
-    ) -> Self {
-        self.feed.receiver.key_by(key_of);
-        self
-    }
+    antecede::__key_by!(async_nats::Message, at feed.receiver.subscription);
 
     antecede::__forward! { "async_nats::jetstream::consumer::Consumer" at [raw];
         async fn info(&mut self) -> Result<&Info, ConsumerInfoError>;

@@ -1,0 +1,98 @@
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+/// A node's id as it stands in a clock's id column.
+pub(crate) type IdBytes = [u8; 7];
+
+/// What a hash map is seeded with, since the core draws no randomness of its own.
+pub(crate) type Seed = foldhash::fast::FixedState;
+pub(crate) type Map<K, V> = std::collections::HashMap<K, V, Seed>;
+
+/// The identity of one run of one node: 56 random bits, printed as 14 hex digits.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct NodeId(u64);
+
+impl NodeId {
+    /// The id made of the low 56 of these random bits.
+    #[doc(hidden)]
+    pub fn from_random(bits: u64) -> Self {
+        Self(bits & (u64::MAX >> 8))
+    }
+
+    /// Seeds a node's hash maps, so that keys which collide in one node don't in every node.
+    pub(crate) fn seed(self) -> Seed {
+        Seed::with_seed(self.0)
+    }
+
+    #[inline]
+    pub(crate) fn from_bytes(bytes: &IdBytes) -> Self {
+        // Two overlapping loads, which compile to less than a seven-byte copy does.
+        let word =
+            |four: Option<&[u8; 4]>| four.map_or(0, |four| u64::from(u32::from_be_bytes(*four)));
+        Self(word(bytes.first_chunk()) << 24 | word(bytes.last_chunk()))
+    }
+
+    pub(crate) fn to_bytes(self) -> IdBytes {
+        let [_, bytes @ ..] = self.0.to_be_bytes();
+        bytes
+    }
+}
+
+impl fmt::Display for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:014x}", self.0)
+    }
+}
+
+impl fmt::Debug for NodeId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl FromStr for NodeId {
+    type Err = ParseIdError;
+
+    fn from_str(text: &str) -> Result<Self, ParseIdError> {
+        let bytes = const_hex::decode_to_array(text).map_err(|_| ParseIdError)?;
+        Ok(Self::from_bytes(&bytes))
+    }
+}
+
+impl TryFrom<String> for NodeId {
+    type Error = ParseIdError;
+
+    fn try_from(text: String) -> Result<Self, ParseIdError> {
+        text.parse()
+    }
+}
+
+impl From<NodeId> for String {
+    fn from(id: NodeId) -> Self {
+        id.to_string()
+    }
+}
+
+/// The text is not a [`NodeId`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a node id is 14 hex digits")]
+#[non_exhaustive]
+pub struct ParseIdError;
+
+/// The identity of an event. Prints as `node:counter`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct EventId {
+    /// Where it happened.
+    pub node: NodeId,
+    /// Its place among that node's events, from 1.
+    pub counter: u64,
+}
+
+impl fmt::Display for EventId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.node, self.counter)
+    }
+}

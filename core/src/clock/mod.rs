@@ -1,0 +1,22 @@
+//! Ids, dates, and the vector clock with its record of what it has forgotten.
+
+mod entry;
+mod floor;
+mod forgetting;
+mod id;
+mod join;
+pub(crate) mod loops;
+mod packed;
+mod repr;
+mod time;
+mod vector;
+
+pub(crate) use self::entry::{Entry, MAX_AGE, MAX_MARK, MIN_MARK};
+pub(crate) use self::floor::{Answer, MAX_RANGES};
+pub(crate) use self::forgetting::Activity;
+pub use self::id::{EventId, NodeId, ParseIdError};
+pub(crate) use self::id::{IdBytes, Map, Seed};
+pub(crate) use self::packed::{Column, Ids, Packed, RangeBytes, range_to_bytes};
+pub(crate) use self::time::DateBytes;
+pub use self::time::{Date, Interval};
+pub use self::vector::Clock;

@@ -1,0 +1,169 @@
+//! A clock that is read where it stands in a header, with nothing copied.
+
+use super::entry::Entry;
+use super::floor::{Answer, Range};
+use super::id::{IdBytes, NodeId};
+use super::loops;
+use super::time::{Date, DateBytes};
+
+/// A range of the floor as it stands on the wire.
+pub(crate) type RangeBytes = [u8; 2 * size_of::<DateBytes>() + 1];
+
+/// A clock's columns, borrowed. They are all of one length, in the order of the ids.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Packed<'a> {
+    pub(crate) ids: Ids<'a>,
+    pub(crate) marks: Column<'a>,
+    pub(crate) dates: Column<'a>,
+    pub(crate) floor: &'a [RangeBytes],
+}
+
+/// Integers of one width, each to be added to `base`.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Column<'a> {
+    pub(crate) bytes: &'a [u8],
+    pub(crate) width: usize,
+    pub(crate) base: u64,
+}
+
+/// A clock's ids. A stamp's further clocks mostly hold the ids of its main one, so they name
+/// those with a bit each.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Ids<'a> {
+    /// The ids that are written out. For a main clock, that is all of them.
+    pub(crate) listed: &'a [IdBytes],
+    pub(crate) main: &'a [IdBytes],
+    /// Which of `main` this clock holds.
+    pub(crate) bitmap: &'a [u8],
+}
+
+impl<'a> Packed<'a> {
+    /// Whether the clock's past holds the event.
+    pub(crate) fn covers(self, event: Entry) -> Answer {
+        Answer::covering(event, self.counter(event.node), self.floor())
+    }
+
+    /// The counter held for a node, or zero.
+    pub(crate) fn counter(self, node: NodeId) -> u64 {
+        self.get(node).map_or(0, Entry::counter)
+    }
+
+    pub(crate) fn get(self, node: NodeId) -> Option<Entry> {
+        self.ids.position(node).map(|at| self.entry(at, node))
+    }
+
+    /// As [`Self::get`], but looks at the position `hint` first.
+    #[inline]
+    pub(crate) fn get_near(self, node: NodeId, hint: usize) -> Option<Entry> {
+        let listed = self
+            .ids
+            .listed
+            .get(hint)
+            .filter(|_| self.ids.main.is_empty());
+        match listed.map(NodeId::from_bytes) {
+            Some(listed) if listed == node => Some(self.entry(hint, node)),
+            _ => self.get(node),
+        }
+    }
+
+    pub(crate) fn entries(self) -> impl Iterator<Item = Entry> + 'a {
+        self.ids
+            .iter()
+            .enumerate()
+            .map(move |(at, node)| self.entry(at, node))
+    }
+
+    /// The entry at a position, whose id the caller has at hand.
+    #[inline]
+    pub(crate) fn entry(self, at: usize, node: NodeId) -> Entry {
+        Entry {
+            node,
+            mark: self.marks.get(at),
+            date: Date(self.dates.get(at)),
+        }
+    }
+
+    pub(crate) fn floor(self) -> impl Iterator<Item = Range> + 'a {
+        self.floor.iter().map(range_from_bytes)
+    }
+}
+
+impl Column<'_> {
+    #[inline]
+    fn get(self, at: usize) -> u64 {
+        self.base + loops::integer(&self.bytes[at * self.width..][..self.width])
+    }
+
+    /// Raises `values` to those of this column from position `at` on.
+    #[inline(always)]
+    pub(super) fn raise(self, values: &mut [u64], at: usize) {
+        loops::raise(
+            values,
+            &self.bytes[at * self.width..],
+            self.width,
+            self.base,
+        );
+    }
+}
+
+impl<'a> Ids<'a> {
+    pub(crate) fn len(self) -> usize {
+        self.listed.len() + ones(self.bitmap)
+    }
+
+    /// In ascending order.
+    pub(crate) fn iter(self) -> impl Iterator<Item = NodeId> + 'a {
+        let shared = self
+            .main
+            .iter()
+            .enumerate()
+            .filter(move |&(at, _)| self.is_shared(at));
+        let mut shared = shared.map(|(_, id)| NodeId::from_bytes(id)).peekable();
+        let mut listed = self.listed.iter().map(NodeId::from_bytes).peekable();
+        std::iter::from_fn(move || match listed.peek() {
+            Some(next) => shared.next_if(|id| id < next).or_else(|| listed.next()),
+            None => shared.next(),
+        })
+    }
+
+    #[inline]
+    pub(crate) fn position(self, node: NodeId) -> Option<usize> {
+        let search = |ids: &[IdBytes]| ids.binary_search_by_key(&node, NodeId::from_bytes);
+        match (search(self.listed), search(self.main)) {
+            (Ok(listed), Ok(main) | Err(main)) => Some(listed + self.shared_before(main)),
+            (Err(listed), Ok(main)) if self.is_shared(main) => {
+                Some(listed + self.shared_before(main))
+            }
+            _ => None,
+        }
+    }
+
+    fn is_shared(self, at: usize) -> bool {
+        self.bitmap[at / 8] >> (at % 8) & 1 == 1
+    }
+
+    fn shared_before(self, at: usize) -> usize {
+        let partial = self
+            .bitmap
+            .get(at / 8)
+            .map_or(0, |byte| byte & !(u8::MAX << (at % 8)));
+        ones(&self.bitmap[..at / 8]) + partial.count_ones() as usize
+    }
+}
+
+fn ones(bytes: &[u8]) -> usize {
+    bytes.iter().map(|byte| byte.count_ones() as usize).sum()
+}
+
+fn range_from_bytes(&[a, b, c, d, e, ref to @ .., age]: &RangeBytes) -> Range {
+    Range {
+        from: Date::from_bytes(&[a, b, c, d, e]),
+        to: Date::from_bytes(to),
+        age,
+    }
+}
+
+pub(crate) fn range_to_bytes(range: Range) -> RangeBytes {
+    let ([a, b, c, d, e], [f, g, h, i, j]) = (range.from.to_bytes(), range.to.to_bytes());
+    [a, b, c, d, e, f, g, h, i, j, range.age]
+}

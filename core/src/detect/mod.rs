@@ -1,0 +1,23 @@
+//! Finds conflicts, concurrent and late messages, and duplicates.
+
+mod detector;
+mod finding;
+mod lateness;
+mod message;
+mod races;
+mod recent;
+mod record;
+mod route;
+mod sighting;
+mod table;
+#[cfg(test)]
+mod tests;
+mod trace_parent;
+mod writes;
+
+pub use self::detector::{Detector, Limits, Usage};
+pub use self::finding::{Finding, FindingKind, Verdict};
+pub use self::message::{Message, SubscriptionId};
+pub use self::route::{Passage, Position, Route};
+pub use self::sighting::Sighting;
+pub use self::trace_parent::{ParseTraceParentError, TraceIds, TraceParent};

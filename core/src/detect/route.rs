@@ -1,0 +1,117 @@
+//! Where a message goes or came from.
+
+use twox_hash::XxHash3_64;
+
+use super::trace_parent::TraceParent;
+use crate::stamp::text::Bounded;
+
+/// Longer destinations are shortened before they are remembered or reported.
+pub(super) type Destination = Bounded<512>;
+
+/// Where a message goes or came from.
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Route<'a> {
+    destination: &'a str,
+    is_temporary: bool,
+    record_key: Option<&'a [u8]>,
+    position: Option<Position>,
+    body_size: usize,
+}
+
+/// A message's place in a broker's log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    /// The partition of the destination.
+    pub partition: i32,
+    /// The offset in that partition.
+    pub offset: i64,
+}
+
+impl<'a> Route<'a> {
+    /// A subject, topic or the like, as publisher and consumer both name it.
+    pub fn new(destination: &'a str) -> Self {
+        Self {
+            destination,
+            is_temporary: false,
+            record_key: None,
+            position: None,
+            body_size: 0,
+        }
+    }
+
+    /// Marks a reply address. It is left out of span names, and no order is expected on it.
+    pub fn temporary(self, temporary: bool) -> Self {
+        Self {
+            is_temporary: temporary,
+            ..self
+        }
+    }
+
+    /// Narrows `concurrent` to the messages that share this record key. Only a digest is kept.
+    pub fn record_key(self, record_key: Option<&'a [u8]>) -> Self {
+        Self { record_key, ..self }
+    }
+
+    /// Narrows `late` to one partition. An offset that goes back is a replay, not a duplicate.
+    pub fn position(self, partition: i32, offset: i64) -> Self {
+        Self {
+            position: Some(Position { partition, offset }),
+            ..self
+        }
+    }
+
+    /// The payload's length, for spans and for the bound on held bytes.
+    pub fn body_size(self, body_size: usize) -> Self {
+        Self { body_size, ..self }
+    }
+}
+
+/// How one message travelled: a [`Route`] that can outlive the client's message, and its trace.
+#[derive(Clone, Debug, Default)]
+pub struct Passage {
+    pub(super) destination: Destination,
+    record_key: Option<u64>,
+    /// Whether the destination is a reply address.
+    pub is_temporary: bool,
+    /// Where it stands in the broker's log, if the broker has one.
+    pub position: Option<Position>,
+    /// The payload's length.
+    pub body_size: usize,
+    /// The span that published it.
+    pub trace: Option<TraceParent>,
+}
+
+/// The messages without a key that can be `concurrent` with each other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Place {
+    destination: u64,
+    record_key: Option<u64>,
+}
+
+impl Passage {
+    /// Keeps what is needed of a route.
+    #[inline]
+    pub fn new(route: Route<'_>, trace: Option<TraceParent>) -> Self {
+        Self {
+            destination: Destination::new(route.destination),
+            record_key: route.record_key.map(XxHash3_64::oneshot),
+            is_temporary: route.is_temporary,
+            position: route.position,
+            body_size: route.body_size,
+            trace,
+        }
+    }
+
+    /// The subject, topic or `exchange:routing key`.
+    pub fn destination(&self) -> &str {
+        &self.destination
+    }
+
+    pub(super) fn place(&self) -> Option<Place> {
+        (!self.is_temporary).then(|| Place {
+            destination: XxHash3_64::oneshot(self.destination.as_bytes()),
+            record_key: self.record_key,
+        })
+    }
+}

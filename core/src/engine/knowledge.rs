@@ -1,0 +1,267 @@
+//! What a node knows: its clock and its scopes, and how it keeps them small enough to send.
+
+use std::borrow::Cow;
+
+use super::journal::{Journal, Throttle};
+use super::notice::Notice;
+use super::settings::Settings;
+use crate::clock::{Activity, Answer, Clock, Date, Entry, EventId, Interval, NodeId, Packed};
+use crate::stamp::{Basis, Draft, Excess, MAX_SCOPES, Scopes, Stamp, StampError, View};
+
+/// The fewest header bytes that an entry takes, and the usual number.
+const LEAST_ENTRY_BYTES: usize = 12;
+const USUAL_ENTRY_BYTES: usize = 18;
+const SWEEPS_PER_HORIZON: u64 = 60;
+
+/// What a stamp says besides its event and clock.
+#[derive(Debug, Default)]
+pub(super) struct Sections<'a> {
+    pub(super) key: Option<&'a [u8]>,
+    pub(super) basis: Option<Cow<'a, Basis>>,
+    pub(super) scope: Option<&'a [u8]>,
+    pub(super) trace_depth: u8,
+}
+
+#[derive(Debug)]
+pub(super) struct Knowledge {
+    name: Box<str>,
+    settings: Settings,
+    clock: Clock,
+    scopes: Scopes,
+    /// The node's latest event.
+    own: Entry,
+    /// Where `own` stood in the clock when it was last set.
+    own_at: usize,
+    born: Date,
+    /// The wall clock at the latest event. Unlike the event's date, it can go back.
+    last_event: Date,
+    issued: Issued,
+    activity: Activity,
+    swept: Date,
+    floor_notice: Throttle,
+}
+
+/// The latest stamp that was made.
+#[derive(Clone, Copy, Debug, Default)]
+struct Issued {
+    counter: u64,
+    /// The node's message that it replaced in its scope.
+    replaced: Option<Entry>,
+}
+
+impl Knowledge {
+    pub(super) fn new(id: NodeId, name: &str, settings: Settings) -> Self {
+        Self {
+            name: name.into(),
+            settings,
+            clock: Clock::default(),
+            scopes: Scopes::default(),
+            own: Entry::unborn(id),
+            own_at: 0,
+            born: Date::default(),
+            last_event: Date::default(),
+            issued: Issued::default(),
+            activity: Activity::new(id),
+            swept: Date::default(),
+            floor_notice: Throttle::default(),
+        }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(super) fn clock(&self) -> &Clock {
+        &self.clock
+    }
+
+    pub(super) fn latest_event(&self) -> EventId {
+        self.own.id()
+    }
+
+    /// Refuses a stamp that no honest peer could have written.
+    pub(super) fn admit(&self, stamp: View<'_>) -> Result<(), StampError> {
+        let is_ahead = |clock: Packed<'_>| {
+            let claim = clock.get_near(self.own.node, self.own_at);
+            claim.is_some_and(|claim| claim.mark > self.own.mark || claim.date > self.own.date)
+        };
+        let is_refused = is_ahead(stamp.clock())
+            || stamp.basis().is_some_and(is_ahead)
+            || stamp.has_scopes() && stamp.scopes().any(|scope| is_ahead(scope.latest));
+        if is_refused {
+            Err(StampError::AheadOfReceiver)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether the node has certainly not heard of this event, directly or not.
+    pub(super) fn is_news(&self, stamp: View<'_>) -> bool {
+        self.clock.covers(stamp.event(), stamp.event_at()) == Answer::No
+    }
+
+    /// Records an event. For a delivery, `cause` is the message to merge.
+    pub(super) fn step(&mut self, cause: Option<View<'_>>, now: Date, journal: &mut Journal) {
+        let sweep_interval = Interval(self.settings.horizon.0 / SWEEPS_PER_HORIZON);
+        let is_sweep_due = now.distance(self.swept) > sweep_interval;
+        if is_sweep_due {
+            // After a long silence, what changed before it must not look recent.
+            self.activity.sample(&self.clock, self.last_event);
+        }
+        if self.own.counter() == 0 {
+            self.born = now;
+        }
+        self.own = self.own.next(now, self.born);
+        self.own_at = self.clock.set(self.own, self.own_at);
+        self.last_event = now;
+        if let Some(cause) = cause {
+            self.merge(cause, now, journal);
+        }
+        if is_sweep_due {
+            self.sweep(now, journal);
+        }
+    }
+
+    /// The stamp of the latest event. It forgets as much as it takes to keep to the budget.
+    pub(super) fn issue(&mut self, mut sections: Sections<'_>, journal: &mut Journal) -> Stamp {
+        let mut budget = self.settings.budget;
+        let stamp = loop {
+            if let Some(scope) = sections.scope {
+                self.scopes.open(scope);
+                self.limit_scopes(Some(scope), journal);
+            }
+            match self.draft(&sections).encode(budget) {
+                Ok(stamp) => break stamp,
+                Err(excess) if self.make_room(&mut sections, excess, journal) => {}
+                // The least budget holds the barest stamp, so this only guards against a loop.
+                Err(excess) => budget += excess.0,
+            }
+        };
+        journal.stats.header_bytes = stamp.header_len() as u64;
+
+        self.issued = Issued {
+            counter: self.own.counter(),
+            replaced: None,
+        };
+        if let Some(scope) = sections.scope {
+            let latest = self.scopes.open(scope);
+            self.issued.replaced = latest.get(self.own.node);
+            latest.set(self.own, 0);
+        }
+        stamp
+    }
+
+    /// Takes an unsent message out of its scope, if no later stamp has told anyone to expect it.
+    pub(super) fn retract(&mut self, stamp: View<'_>) {
+        let issued = EventId {
+            node: self.own.node,
+            counter: self.issued.counter,
+        };
+        let scope = stamp
+            .scope()
+            .filter(|scope| self.scopes.position(scope).is_some());
+        if let Some(scope) = scope.filter(|_| stamp.event().id() == issued) {
+            let latest = self.scopes.open(scope);
+            latest.retain(|entry| entry.node != issued.node);
+            if let Some(replaced) = self.issued.replaced {
+                latest.set(replaced, 0);
+            }
+        }
+    }
+
+    fn draft<'a>(&'a self, sections: &'a Sections<'_>) -> Draft<'a> {
+        let event_at = self.clock.position_near(self.own.node, self.own_at);
+        Draft {
+            name: self.name.as_bytes(),
+            clock: &self.clock,
+            event_at: event_at.expect("a node never forgets itself"),
+            key: sections.key,
+            basis: sections.basis.as_ref().map(|basis| &basis.0),
+            scopes: self.scopes.all(),
+            scope: sections.scope.and_then(|scope| self.scopes.position(scope)),
+            trace_depth: sections.trace_depth,
+        }
+    }
+
+    fn merge(&mut self, stamp: View<'_>, now: Date, journal: &mut Journal) {
+        self.clock.merge(stamp.clock(), stamp.event().node, now);
+        if stamp.has_scopes() {
+            self.scopes.join(stamp, &self.clock, self.settings.horizon);
+            self.limit_scopes(None, journal);
+        }
+        // A node that never publishes is held to the budget here.
+        let excess = self
+            .clock
+            .len()
+            .saturating_sub(self.settings.budget / LEAST_ENTRY_BYTES);
+        if excess > 0 {
+            self.shed(excess, journal);
+        }
+    }
+
+    fn limit_scopes(&mut self, keep: Option<&[u8]>, journal: &mut Journal) {
+        while self.scopes.all().len() > MAX_SCOPES && self.scopes.shed(keep) {
+            journal.stats.scopes_evicted += 1;
+        }
+    }
+
+    /// Gives up part of the larger of clock and basis, or else a scope. False if nothing is left.
+    #[cold]
+    fn make_room(
+        &mut self,
+        sections: &mut Sections<'_>,
+        excess: Excess,
+        journal: &mut Journal,
+    ) -> bool {
+        // An entry also stands in each scope that its node has published in.
+        let count = excess
+            .0
+            .div_ceil(USUAL_ENTRY_BYTES * (1 + self.scopes.all().len()));
+        if let Some(basis) = sections
+            .basis
+            .as_mut()
+            .filter(|it| it.0.len() >= self.clock.len())
+        {
+            let forgotten = basis.to_mut().0.shed(count, self.last_event, |_| false);
+            journal.stats.forgotten_by_budget += forgotten as u64;
+        } else if self.clock.len() > 1 {
+            self.shed(count, journal);
+        } else if self.scopes.shed(sections.scope) {
+            journal.stats.scopes_evicted += 1;
+        } else {
+            return false;
+        }
+        true
+    }
+
+    fn shed(&mut self, count: usize, journal: &mut Journal) {
+        let forgotten = self
+            .clock
+            .shed(count, self.last_event, |node| node == self.own.node);
+        journal.stats.forgotten_by_budget += forgotten as u64;
+        self.after_forgetting(journal);
+    }
+
+    #[cold]
+    fn sweep(&mut self, now: Date, journal: &mut Journal) {
+        self.swept = now;
+        self.activity.sample(&self.clock, now);
+        let forgotten = self
+            .activity
+            .forget_idle(&mut self.clock, now, self.settings.horizon);
+        journal.stats.forgotten_by_horizon += forgotten as u64;
+        self.after_forgetting(journal);
+    }
+
+    fn after_forgetting(&mut self, journal: &mut Journal) {
+        self.scopes.expire(&self.clock, self.settings.horizon);
+        let (now, window) = (self.last_event, self.settings.detection.window);
+        if let Some(age) = self.clock.floor.age(now).filter(|&age| age < window)
+            && self.floor_notice.is_due(now, window)
+        {
+            journal
+                .notices
+                .push(Notice::FloorInWindow { age: age.into() });
+        }
+    }
+}

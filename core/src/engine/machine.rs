@@ -1,0 +1,291 @@
+//! The engine: each call is one step of one node.
+
+use std::borrow::Cow;
+
+use super::journal::Journal;
+use super::knowledge::{Knowledge, Sections};
+use super::notice::Notice;
+use super::peers::Peers;
+use super::settings::{Settings, SettingsError};
+use super::stats::{Count, Stats, SystemId};
+use super::status::Status;
+use crate::clock::{Clock, Date, EventId, Interval, NodeId};
+use crate::detect::{Detector, Finding, Message, Passage, SubscriptionId, Verdict};
+use crate::stamp::text::{Key, ScopeName};
+use crate::stamp::{Basis, Stamp, StampError};
+
+/// One node's state. It is not shared: the caller keeps it behind a lock if it needs one.
+#[derive(Debug)]
+pub struct Engine {
+    knowledge: Knowledge,
+    peers: Peers,
+    detector: Detector,
+    journal: Journal,
+    window: Interval,
+    /// How many were ever made.
+    subscriptions: u64,
+}
+
+/// The result of a step, and the notices that it raised.
+#[derive(Debug)]
+pub struct Outcome<T> {
+    /// The result.
+    pub value: T,
+    /// For the caller to report.
+    pub notices: Vec<Notice>,
+}
+
+/// What the application has said of a message that it publishes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Intent<'a> {
+    /// The thing that it is about.
+    pub key: Option<&'a Key>,
+    /// What it was derived from. This counts only with a key.
+    pub basis: Option<&'a Basis>,
+    /// The deliveries that it replies to. These count only with a key.
+    pub causes: &'a [Stamp],
+    /// The scope in which it asks for causal order.
+    pub scope: Option<&'a ScopeName>,
+    /// How many messages of its trace led to it.
+    pub trace_depth: u8,
+}
+
+/// A message that is being handed to the application.
+#[derive(Clone, Copy, Debug)]
+pub struct Delivery<'a> {
+    /// What its `antecede` header held, if it had one.
+    pub stamp: Option<Result<&'a Stamp, StampError>>,
+    /// The key that the consumer's function named.
+    pub named_key: Option<&'a Key>,
+    /// How it travelled.
+    pub passage: &'a Passage,
+    /// The causes that ordering released it without.
+    pub missing: &'a [EventId],
+    /// The consumer that got it.
+    pub subscription: SubscriptionId,
+    /// The kind of broker.
+    pub system: SystemId,
+}
+
+/// What came of a [`Delivery`].
+#[derive(Debug)]
+pub struct Delivered {
+    /// The delivery's own event.
+    pub event: EventId,
+    /// Whether a stamp was merged.
+    pub status: Status,
+    /// What was found.
+    pub verdict: Verdict,
+}
+
+impl Engine {
+    /// A node that has had no event. `id` must be random, and new each time.
+    ///
+    /// # Errors
+    /// If the name or a setting is out of range.
+    pub fn new(id: NodeId, name: &str, settings: Settings) -> Result<Self, SettingsError> {
+        settings.check(name)?;
+        Ok(Self {
+            knowledge: Knowledge::new(id, name, settings),
+            peers: Peers::new(id),
+            detector: Detector::new(id, settings.detection),
+            journal: Journal::default(),
+            window: settings.detection.window,
+            subscriptions: 0,
+        })
+    }
+
+    /// Records an event that says nothing of a key or a scope.
+    pub fn tick(&mut self, now: Date) -> Outcome<Stamp> {
+        self.publish(Intent::default(), now)
+    }
+
+    /// Records a publish, and makes its stamp. Tell [`sent`](Self::sent) or
+    /// [`unsent`](Self::unsent) how it went.
+    pub fn publish(&mut self, intent: Intent<'_>, now: Date) -> Outcome<Stamp> {
+        self.knowledge.step(None, now, &mut self.journal);
+        let mut basis = intent.key.and(intent.basis).map(Cow::Borrowed);
+        for cause in intent.causes.iter().filter(|_| intent.key.is_some()) {
+            basis.get_or_insert_default().to_mut().add(cause);
+        }
+        let sections = Sections {
+            key: intent.key.map(|key| key.as_bytes()),
+            basis,
+            scope: intent.scope.map(|scope| scope.as_bytes()),
+            trace_depth: intent.trace_depth,
+        };
+        let stamp = self.knowledge.issue(sections, &mut self.journal);
+        self.outcome(stamp)
+    }
+
+    /// Counts a message that goes to a broker. Returns whether [`sent`](Self::sent) has any use for
+    /// it: one without a key can only race with deliveries.
+    pub fn sending(&mut self, stamp: &Stamp, passage: &Passage, system: SystemId) -> bool {
+        self.journal.stats.traffic_on(system).sent += 1;
+        stamp.view().key().is_some() || self.subscriptions > 0 && !passage.is_temporary
+    }
+
+    /// Judges a message that this node has sent. `date` is when it gave it to the client.
+    pub fn sent(&mut self, stamp: &Stamp, passage: &Passage, date: Date) -> Outcome<Verdict> {
+        let message = Message {
+            stamp,
+            named_key: None,
+            passage,
+            arrived: date,
+        };
+        let verdict = self.detector.written(&message);
+        self.journal.stats.count_verdict(&verdict);
+        self.outcome(verdict)
+    }
+
+    /// Takes back a publish that reached no one.
+    pub fn unsent(&mut self, stamp: Stamp) -> Notice {
+        self.knowledge.retract(stamp.view());
+        Notice::Unsent { stamp }
+    }
+
+    /// Judges a delivery, and merges its stamp.
+    pub fn deliver(&mut self, delivery: Delivery<'_>, now: Date) -> Outcome<Delivered> {
+        let admit = |stamp: &Stamp| self.knowledge.admit(stamp.view());
+        let stamp = delivery
+            .stamp
+            .map(|stamp| stamp.and_then(|it| admit(it).map(|()| it)));
+        let stats = &mut self.journal.stats;
+        stats.traffic_on(delivery.system).consumed += 1;
+        let (status, count) = match stamp {
+            Some(Ok(_)) => (Status::Stamped, &mut stats.stamped),
+            Some(Err(cause)) => (Status::Malformed(cause), &mut stats.malformed),
+            None => (Status::Unstamped, &mut stats.unstamped),
+        };
+        *count += 1;
+
+        let stamp = stamp.and_then(Result::ok);
+        let verdict = stamp
+            .map(|stamp| self.judge(stamp, &delivery, now))
+            .unwrap_or_default();
+        self.receive(stamp, now);
+        self.outcome(Delivered {
+            event: self.knowledge.latest_event(),
+            status,
+            verdict,
+        })
+    }
+
+    /// Merges a stamp that came by other means than a broker. It is not judged.
+    ///
+    /// # Errors
+    /// If it claims events that this node has not had. Nothing is merged then.
+    pub fn merge(&mut self, stamp: &Stamp, now: Date) -> Result<Outcome<()>, StampError> {
+        self.knowledge.admit(stamp.view())?;
+        self.receive(Some(stamp), now);
+        Ok(self.outcome(()))
+    }
+
+    /// The stamp of the latest event. A delivery has none until this is called.
+    pub fn stamp_latest(&mut self) -> Outcome<Stamp> {
+        let stamp = self.knowledge.issue(Sections::default(), &mut self.journal);
+        self.outcome(stamp)
+    }
+
+    /// Adds a consumer.
+    pub fn subscribe(&mut self) -> SubscriptionId {
+        self.subscriptions += 1;
+        SubscriptionId(self.subscriptions)
+    }
+
+    /// The id of a kind of broker, named as in OpenTelemetry's `messaging.system`.
+    pub fn system(&mut self, name: &str) -> SystemId {
+        self.journal.stats.system(name)
+    }
+
+    /// Counts something that happened outside the engine.
+    pub fn count(&mut self, count: Count) {
+        self.journal.stats.count(count);
+    }
+
+    /// The node's id.
+    pub fn id(&self) -> NodeId {
+        self.knowledge.latest_event().node
+    }
+
+    /// The node's name.
+    pub fn name(&self) -> &str {
+        self.knowledge.name()
+    }
+
+    /// The node's clock.
+    pub fn clock(&self) -> &Clock {
+        self.knowledge.clock()
+    }
+
+    /// Prints a clock as `{A:2, B:1}`, by name for the nodes that this one has heard from.
+    pub fn describe(&self, clock: &Clock) -> String {
+        clock.describe(|node| {
+            if node == self.id() {
+                Some(self.name())
+            } else {
+                self.peers.name_of(node)
+            }
+        })
+    }
+
+    /// The node's counters and sizes.
+    pub fn stats(&self, now: Date) -> Stats {
+        let (mut stats, usage) = (self.journal.stats.clone(), self.detector.usage());
+        stats.clock_entries = self.clock().len() as u64;
+        stats.floor_age_seconds = self.clock().floor.age(now).map(Interval::as_secs);
+        stats.keys = usage.keys;
+        stats.remembered_bytes = usage.bytes;
+        stats.keys_evicted = usage.keys_evicted;
+        stats.destinations_evicted = usage.places_evicted;
+        stats.heads_evicted = usage.heads_evicted;
+        stats.stamps_evicted = usage.deliveries_evicted;
+        stats
+    }
+
+    fn judge(&mut self, stamp: &Stamp, delivery: &Delivery<'_>, now: Date) -> Verdict {
+        let Delivery {
+            named_key,
+            passage,
+            missing,
+            subscription,
+            ..
+        } = *delivery;
+        let message = Message {
+            stamp,
+            named_key,
+            passage,
+            arrived: now,
+        };
+        let is_news = self.knowledge.is_news(stamp.view());
+        let mut verdict = self.detector.delivered(&message, subscription, is_news);
+        if !missing.is_empty() {
+            verdict
+                .findings
+                .push(Finding::gap(message.sighting(), missing.to_vec()));
+        }
+        self.journal.stats.count_verdict(&verdict);
+        verdict
+    }
+
+    fn receive(&mut self, stamp: Option<&Stamp>, now: Date) {
+        if let Some(stamp) = stamp {
+            self.peers.meet(
+                stamp,
+                self.knowledge.clock(),
+                now,
+                self.window,
+                &mut self.journal,
+            );
+        }
+        self.knowledge
+            .step(stamp.map(Stamp::view), now, &mut self.journal);
+    }
+
+    fn outcome<T>(&mut self, value: T) -> Outcome<T> {
+        Outcome {
+            value,
+            notices: std::mem::take(&mut self.journal.notices),
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! One node's state, and the rules that move it.
+
+mod journal;
+mod knowledge;
+mod machine;
+mod notice;
+mod peers;
+mod settings;
+mod stats;
+mod status;
+#[cfg(test)]
+mod tests;
+
+pub use self::machine::{Delivered, Delivery, Engine, Intent, Outcome};
+pub use self::notice::Notice;
+pub use self::settings::{Settings, SettingsError};
+pub use self::stats::{Count, Stats, SystemId, Traffic};
+pub use self::status::Status;

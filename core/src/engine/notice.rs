@@ -1,0 +1,80 @@
+use std::fmt;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::clock::NodeId;
+use crate::stamp::Stamp;
+
+/// Something that limits what a node can tell. Prints as one sentence.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Notice {
+    /// A stamp's date, or its floor, lies far ahead of the local clock. Once for each sender.
+    ClockSkew {
+        /// The sender's name.
+        sender: String,
+        /// The sender's id.
+        id: NodeId,
+        /// By how much.
+        ahead: Duration,
+    },
+    /// Events within the conflict window have been forgotten, so some races will be `Unknown`.
+    FloorInWindow {
+        /// The time since the latest date forgotten.
+        age: Duration,
+    },
+    /// An ordered consumer gets only part of its scope, and has stopped waiting for the rest.
+    PartialScope {
+        /// The scope's name.
+        scope: String,
+    },
+    /// A stamp reached no consumer: the send failed or was rolled back, or the stamp did not fit.
+    Unsent {
+        /// The stamp of the publish.
+        stamp: Stamp,
+    },
+}
+
+impl Notice {
+    /// Its kind in a few words, as its span is named.
+    pub fn title(&self) -> &'static str {
+        match self {
+            Self::ClockSkew { .. } => "clock skew",
+            Self::FloorInWindow { .. } => "floor in window",
+            Self::PartialScope { .. } => "partial scope",
+            Self::Unsent { .. } => "unsent",
+        }
+    }
+}
+
+impl fmt::Display for Notice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ClockSkew { sender, id, ahead } => {
+                write!(
+                    f,
+                    "{sender:?} ({id}) sent a date {} s ahead of this host's clock",
+                    ahead.as_secs()
+                )
+            }
+            Self::FloorInWindow { age } => write!(
+                f,
+                "events from {} s ago are forgotten, so some races will be unknown; raise the \
+                 header budget",
+                age.as_secs()
+            ),
+            Self::PartialScope { scope } => {
+                write!(
+                    f,
+                    "this consumer gets only part of scope {scope:?}, so it has stopped waiting for \
+                     causes"
+                )
+            }
+            Self::Unsent { stamp } => {
+                write!(f, "the stamp of publish {} reached no consumer", stamp.id())
+            }
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! How far each sender's messages have been delivered.
+
+use crate::clock::{Date, EventId, Map, NodeId, Seed};
+
+/// When there are more senders than this, the half that has been idle for longest goes.
+const MAX_SENDERS: usize = 8192;
+
+#[derive(Debug)]
+pub(super) struct Progress {
+    senders: Map<NodeId, Sender>,
+    advances: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Sender {
+    /// Its messages up to this counter are delivered, or given up.
+    pub(super) counter: u64,
+    /// Until one of its messages comes, the date of the first that was given up.
+    pub(super) unheard_since: Option<Date>,
+    /// The number of its latest advance.
+    advanced: u64,
+}
+
+impl Progress {
+    pub(super) fn new(seed: Seed) -> Self {
+        Self {
+            senders: Map::with_hasher(seed),
+            advances: 0,
+        }
+    }
+
+    pub(super) fn of(&self, node: NodeId) -> Option<Sender> {
+        self.senders.get(&node).copied()
+    }
+
+    pub(super) fn counter(&self, node: NodeId) -> u64 {
+        self.of(node).map_or(0, |sender| sender.counter)
+    }
+
+    /// Notes a message as delivered, and returns its sender's counter before that.
+    pub(super) fn deliver(&mut self, message: EventId) -> u64 {
+        self.advance(message, None)
+    }
+
+    /// Notes that a message of this date is no longer waited for.
+    pub(super) fn give_up(&mut self, message: EventId, date: Date) {
+        self.advance(message, Some(date));
+    }
+
+    /// Undoes [`Self::deliver`].
+    pub(super) fn rewind(&mut self, node: NodeId, counter: u64) {
+        if let Some(sender) = self.senders.get_mut(&node) {
+            sender.counter = counter;
+        }
+    }
+
+    fn advance(&mut self, message: EventId, given_up: Option<Date>) -> u64 {
+        self.advances += 1;
+        let new = Sender {
+            counter: 0,
+            unheard_since: given_up,
+            advanced: 0,
+        };
+        let sender = self.senders.entry(message.node).or_insert(new);
+        let before = sender.counter;
+        sender.counter = before.max(message.counter);
+        sender.advanced = self.advances;
+        sender.unheard_since = given_up.and(sender.unheard_since);
+        if self.senders.len() > MAX_SENDERS {
+            let mut advances: Vec<_> = self.senders.values().map(|it| it.advanced).collect();
+            let (_, &mut median, _) = advances.select_nth_unstable(MAX_SENDERS / 2);
+            self.senders.retain(|_, sender| sender.advanced >= median);
+        }
+        before
+    }
+}

@@ -1,0 +1,156 @@
+//! Where each part of a stamp stands in its envelope, the bytes behind the header's text.
+
+use super::columns::{take_clock, take_subclock};
+use super::error::StampError;
+use super::primitives::{take_byte, take_bytes, take_len};
+use crate::clock::{Column, Entry, IdBytes, Ids, NodeId, Packed};
+
+pub(crate) const MAX_SCOPES: usize = 8;
+
+/// The tags of the sections.
+pub(super) mod tag {
+    pub(in super::super) const KEY: u8 = 1;
+    pub(in super::super) const BASIS: u8 = 2;
+    pub(in super::super) const SCOPES: u8 = 3;
+    pub(in super::super) const TRACE_DEPTH: u8 = 4;
+}
+
+/// A stretch of an envelope. The longest header holds 48 KiB, so 16 bits reach all of it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Span {
+    start: u16,
+    len: u16,
+}
+
+impl Span {
+    /// Where `part` stands in the envelope that it was cut from.
+    fn locate(envelope: &[u8], part: &[u8]) -> Self {
+        let start = part.as_ptr().addr() - envelope.as_ptr().addr();
+        Self {
+            start: start as u16,
+            len: part.len() as u16,
+        }
+    }
+
+    #[inline]
+    pub(super) fn of(self, envelope: &[u8]) -> &[u8] {
+        &envelope[self.start.into()..][..self.len.into()]
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Layout {
+    pub(super) event: Entry,
+    /// The event's position in the clock.
+    pub(super) event_at: u16,
+    pub(super) name: Span,
+    ids: Span,
+    marks: Span,
+    dates: Span,
+    floor: Span,
+    mark_width: u8,
+    date_width: u8,
+    date_base: u64,
+    pub(super) key: Option<Span>,
+    pub(super) basis: Option<Span>,
+    pub(super) scopes: Option<Span>,
+    pub(super) trace_depth: u8,
+}
+
+impl Layout {
+    /// Finds the parts, in a time that does not grow with the clock. It does not check what they
+    /// hold.
+    #[inline]
+    pub(super) fn of(envelope: &[u8]) -> Result<Self, StampError> {
+        let span = |part| Span::locate(envelope, part);
+        let mut input = envelope;
+        let name = take_bytes(&mut input)?;
+        let sender = take_len(&mut input)?;
+        let clock = take_clock(&mut input)?;
+        let node = clock.ids.listed.get(sender).ok_or(StampError::NoSender)?;
+        let mut layout = Self {
+            event: clock.entry(sender, NodeId::from_bytes(node)),
+            event_at: sender as u16,
+            name: span(name),
+            ids: span(clock.ids.listed.as_flattened()),
+            marks: span(clock.marks.bytes),
+            dates: span(clock.dates.bytes),
+            floor: span(clock.floor.as_flattened()),
+            mark_width: clock.marks.width as u8,
+            date_width: clock.dates.width as u8,
+            date_base: clock.dates.base,
+            ..Self::default()
+        };
+
+        let mut previous = None;
+        for _ in 0..take_byte(&mut input)? {
+            let (tag, mut body) = (take_byte(&mut input)?, take_bytes(&mut input)?);
+            if previous.replace(tag) >= Some(tag) {
+                return Err(StampError::BadLayout);
+            }
+            match tag {
+                tag::KEY => layout.key = Some(span(body)),
+                tag::BASIS => layout.basis = Some(span(body)),
+                tag::SCOPES => layout.scopes = Some(span(body)),
+                tag::TRACE_DEPTH => layout.trace_depth = take_byte(&mut body)?,
+                _ => {} // from a later release
+            }
+        }
+        if input.is_empty() {
+            Ok(layout)
+        } else {
+            Err(StampError::TrailingBytes)
+        }
+    }
+
+    #[inline]
+    pub(super) fn ids<'a>(&self, envelope: &'a [u8]) -> &'a [IdBytes] {
+        self.ids.of(envelope).as_chunks().0
+    }
+
+    #[inline(always)]
+    pub(super) fn clock<'a>(&self, envelope: &'a [u8]) -> Packed<'a> {
+        let column = |span: Span, width: u8, base| Column {
+            bytes: span.of(envelope),
+            width: width.into(),
+            base,
+        };
+        Packed {
+            ids: Ids {
+                listed: self.ids(envelope),
+                ..Ids::default()
+            },
+            marks: column(self.marks, self.mark_width, 0),
+            dates: column(self.dates, self.date_width, self.date_base),
+            floor: self.floor.of(envelope).as_chunks().0,
+        }
+    }
+}
+
+/// One scope of a stamp.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Listing<'a> {
+    pub(crate) name: &'a [u8],
+    /// Whether the message itself is in this scope.
+    pub(crate) is_own: bool,
+    /// Each sender's latest earlier message in the scope.
+    pub(crate) latest: Packed<'a>,
+}
+
+/// Reads the section of scopes.
+pub(super) fn listings<'a>(
+    mut body: &'a [u8],
+    main: &'a [IdBytes],
+) -> Result<impl Iterator<Item = Result<Listing<'a>, StampError>>, StampError> {
+    let (count, own) = (take_byte(&mut body)?, take_byte(&mut body)?);
+    if usize::from(count) > MAX_SCOPES || own > count {
+        return Err(StampError::BadLayout);
+    }
+    Ok((0..count).map(move |at| {
+        Ok(Listing {
+            name: take_bytes(&mut body)?,
+            is_own: at + 1 == own,
+            latest: take_subclock(&mut body, main)?,
+        })
+    }))
+}

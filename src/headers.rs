@@ -1,0 +1,49 @@
+use std::collections::BTreeMap;
+
+use antecede_core::detect::{TraceIds, TraceParent};
+
+/// The name of the header that carries the stamp.
+pub const HEADER: &str = "antecede";
+pub(crate) const TRACEPARENT: &str = "traceparent";
+pub(crate) const TRACESTATE: &str = "tracestate";
+
+/// Read access to a message's headers.
+pub trait Headers {
+    /// The last value under a name. A null, or a value that is not text or bytes, reads as empty.
+    fn get(&self, name: &'static str) -> Option<&[u8]>;
+}
+
+/// Write access to the headers of an outgoing message. Names and values are printable ASCII.
+pub trait HeadersMut: Headers {
+    /// Makes `value` the only one under a name. Other headers stay as they are.
+    fn set(&mut self, name: &'static str, value: String);
+
+    /// Removes every value under a name.
+    fn remove(&mut self, name: &'static str);
+
+    /// Whether the message, with its headers as they now are, is within the broker's limit.
+    fn fits(&self) -> bool {
+        true
+    }
+}
+
+/// The span that published a message, if its header says.
+pub(crate) fn trace_parent(headers: &impl Headers) -> Option<TraceParent> {
+    TraceIds::from_header(headers.get(TRACEPARENT)?).map(TraceParent::from)
+}
+
+impl Headers for BTreeMap<String, Vec<u8>> {
+    fn get(&self, name: &'static str) -> Option<&[u8]> {
+        Self::get(self, name).map(Vec::as_slice)
+    }
+}
+
+impl HeadersMut for BTreeMap<String, Vec<u8>> {
+    fn set(&mut self, name: &'static str, value: String) {
+        self.insert(name.to_owned(), value.into_bytes());
+    }
+
+    fn remove(&mut self, name: &'static str) {
+        Self::remove(self, name);
+    }
+}

@@ -1,0 +1,388 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use antecede_core::clock::{Clock, Date, NodeId};
+use antecede_core::detect::{Finding, FindingKind, Passage, SubscriptionId, Verdict};
+use antecede_core::engine::{
+    Count, Delivered, Delivery, Engine, Intent, Notice, Outcome, Stats, Status, SystemId,
+};
+use antecede_core::stamp::{Stamp, StampError};
+use parking_lot::{Mutex, ReentrantMutex};
+
+use super::gates::Gates;
+use super::postpone::{Postponing, outside_locks};
+use super::reporter::{Queued, Report, Reporter};
+use crate::hook::{EventKind, Hooks};
+use crate::telemetry::{Finder, Measured, Tracing};
+use crate::wall_clock;
+
+pub(super) type TimeSource = Box<dyn Fn() -> SystemTime + Send + Sync>;
+
+/// One sequential actor: a service instance or an agent.
+///
+/// It has a name for people and an id that is new each time it is built. Clones are the same
+/// node. Nodes are cheap, so give each agent its own: tasks that share one cannot be seen to race.
+///
+/// ```
+/// use antecede::{Node, Relation};
+///
+/// let (a, b) = (Node::builder("A").build()?, Node::builder("B").build()?);
+/// let sent = a.stamp();
+/// let received = b.merge(&sent.to_string().parse()?).map(|()| b.event("handled"))?;
+///
+/// assert_eq!(sent.relation(&received), Relation::Before);
+/// assert_eq!(b.describe(&b.clock()), "{A:1, B:2}");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+pub struct Node(Arc<Shared>);
+
+struct Shared {
+    id: NodeId,
+    name: Arc<str>,
+    /// No code but the engine's runs under this lock.
+    engine: Mutex<Engine>,
+    /// Held from making a stamp until the client has the message, which keeps the node's messages
+    /// in counter order. It is reentrant, for a transport that answers within its own send.
+    turn: ReentrantMutex<()>,
+    gates: Gates,
+    reporter: Reporter,
+    tracing: Tracing,
+    time: Option<TimeSource>,
+}
+
+/// Where a message is being sent.
+#[derive(Clone, Copy)]
+pub(crate) struct Sending<'a> {
+    pub(crate) passage: &'a Passage,
+    pub(crate) system: SystemId,
+}
+
+/// A stamp that is about to leave.
+pub(crate) struct Published {
+    pub(crate) stamp: Stamp,
+    /// Whether [`Node::sent`] has any use for it.
+    pub(crate) is_judged: bool,
+    pub(crate) notices: Vec<Notice>,
+}
+
+impl Node {
+    /// The node's name.
+    pub fn name(&self) -> &str {
+        &self.0.name
+    }
+
+    /// The node's id.
+    pub fn id(&self) -> NodeId {
+        self.0.id
+    }
+
+    /// Marks a local step. The label goes to hooks and event logs only.
+    pub fn event(&self, label: &str) -> Stamp {
+        let now = self.now();
+        let mut engine = self.0.engine.lock();
+        let Outcome {
+            value: stamp,
+            notices,
+        } = engine.tick(now);
+        if self.0.reporter.hears_events() {
+            let event = Queued::new(EventKind::Local, stamp.clone());
+            self.0.reporter.queue(Queued {
+                label: Some(label.to_owned()),
+                ..event
+            });
+        }
+        drop(engine);
+        self.report(Report {
+            notices,
+            ..Report::default()
+        });
+        stamp
+    }
+
+    /// Stamps something that leaves by other means than a wrapped client, such as an HTTP call.
+    ///
+    /// For a stamp with a key, a basis or a scope, see [`Stamping::stamp`](crate::Stamping::stamp).
+    pub fn stamp(&self) -> Stamp {
+        self.stamp_with(Intent::default())
+    }
+
+    /// Merges a stamp that came by other means, as a delivery. It raises no findings.
+    ///
+    /// # Errors
+    /// If it claims events that this node has not had. Nothing is merged then.
+    pub fn merge(&self, stamp: &Stamp) -> Result<(), StampError> {
+        let now = self.now();
+        let mut engine = self.0.engine.lock();
+        let mut notices = engine.merge(stamp, now)?.notices;
+        self.queue_delivery(&mut engine, &mut notices, |event| Queued {
+            from: Some(stamp.clone()),
+            status: Some(Status::Stamped),
+            ..event
+        });
+        drop(engine);
+        self.report(Report {
+            notices,
+            ..Report::default()
+        });
+        Ok(())
+    }
+
+    /// A copy of the node's clock.
+    pub fn clock(&self) -> Clock {
+        self.0.engine.lock().clock().clone()
+    }
+
+    /// Prints a clock as `{A:2, B:1}`, by name for the nodes that this one has heard from.
+    pub fn describe(&self, clock: &Clock) -> String {
+        self.0.engine.lock().describe(clock)
+    }
+
+    /// The node's counters and sizes.
+    pub fn stats(&self) -> Stats {
+        self.0.stats()
+    }
+}
+
+/// The steps that the interceptors take. Each locks the engine once. None of them calls a hook:
+/// the caller passes what it got to [`Node::report`], once it holds no lock.
+impl Node {
+    pub(super) fn new(
+        engine: Engine,
+        hooks: Hooks,
+        tracing: Tracing,
+        time: Option<TimeSource>,
+    ) -> Self {
+        let shared = Arc::new(Shared {
+            id: engine.id(),
+            name: engine.name().into(),
+            engine: Mutex::new(engine),
+            turn: ReentrantMutex::default(),
+            gates: Gates::default(),
+            reporter: Reporter::new(hooks),
+            tracing,
+            time,
+        });
+        shared
+            .tracing
+            .register(shared.id, Arc::downgrade(&shared) as _);
+        Self(shared)
+    }
+
+    pub(crate) fn publish(
+        &self,
+        intent: Intent<'_>,
+        to: Option<Sending<'_>>,
+        now: Date,
+    ) -> Published {
+        let mut engine = self.0.engine.lock();
+        let Outcome {
+            value: stamp,
+            notices,
+        } = engine.publish(intent, now);
+        let is_judged = to.is_some_and(|to| engine.sending(&stamp, to.passage, to.system));
+        if self.0.reporter.hears_events() {
+            let event = Queued::new(EventKind::Publish, stamp.clone());
+            self.0.reporter.queue(Queued {
+                passage: to.map(|to| to.passage.clone()),
+                ..event
+            });
+        }
+        Published {
+            stamp,
+            is_judged,
+            notices,
+        }
+    }
+
+    /// Sends a stamp that was made earlier, which is no event.
+    pub(crate) fn relay(&self, stamp: &Stamp, to: Sending<'_>) -> Published {
+        let is_judged = self.0.engine.lock().sending(stamp, to.passage, to.system);
+        Published {
+            stamp: stamp.clone(),
+            is_judged,
+            notices: Vec::new(),
+        }
+    }
+
+    pub(crate) fn sent(&self, stamp: &Stamp, passage: &Passage, date: Date) -> Outcome<Verdict> {
+        self.0.engine.lock().sent(stamp, passage, date)
+    }
+
+    pub(crate) fn unsent(&self, stamp: Stamp) -> Notice {
+        self.0.engine.lock().unsent(stamp)
+    }
+
+    pub(crate) fn deliver(&self, delivery: Delivery<'_>) -> Outcome<Delivered> {
+        let now = self.now();
+        let mut engine = self.0.engine.lock();
+        let mut outcome = engine.deliver(delivery, now);
+        let Delivered {
+            status, verdict, ..
+        } = &outcome.value;
+        self.queue_delivery(&mut engine, &mut outcome.notices, |event| {
+            let from = delivery
+                .stamp
+                .and_then(Result::ok)
+                .filter(|_| *status == Status::Stamped);
+            Queued {
+                from: from.cloned(),
+                status: Some(*status),
+                passage: Some(delivery.passage.clone()),
+                named_key: from.and(delivery.named_key).cloned(),
+                findings: verdict.findings.clone(),
+                ..event
+            }
+        });
+        outcome
+    }
+
+    pub(crate) fn subscribe(&self) -> SubscriptionId {
+        self.0.engine.lock().subscribe()
+    }
+
+    pub(crate) fn system(&self, name: &str) -> SystemId {
+        self.0.engine.lock().system(name)
+    }
+
+    pub(crate) fn count(&self, count: Count) {
+        self.0.engine.lock().count(count);
+    }
+
+    /// A delivery's own stamp is made only if a hook will see it.
+    fn queue_delivery(
+        &self,
+        engine: &mut Engine,
+        notices: &mut Vec<Notice>,
+        complete: impl FnOnce(Queued) -> Queued,
+    ) {
+        if self.0.reporter.hears_events() {
+            let outcome = engine.stamp_latest();
+            notices.extend(outcome.notices);
+            self.0
+                .reporter
+                .queue(complete(Queued::new(EventKind::Deliver, outcome.value)));
+        }
+    }
+}
+
+impl Node {
+    /// Makes a publish's stamp that no client is about to send.
+    pub(crate) fn stamp_with(&self, intent: Intent<'_>) -> Stamp {
+        let Published { stamp, notices, .. } = self.publish(intent, None, self.now());
+        self.report(Report {
+            notices,
+            ..Report::default()
+        });
+        stamp
+    }
+
+    /// Tells hooks and telemetry of the queued events and of all in `report`.
+    #[inline]
+    pub(crate) fn report(&self, report: Report) {
+        let is_empty = report.notices.is_empty() && report.findings.is_empty();
+        if !is_empty || self.0.reporter.hears_events() {
+            let node = self.clone();
+            outside_locks(move || node.tell(&report));
+        }
+    }
+
+    /// Those of the findings that are worth a [`Report`].
+    pub(crate) fn worth_reporting(&self, findings: &[Finding]) -> Vec<Finding> {
+        let is_heard = self.0.reporter.hears_findings() || self.0.tracing.is_on();
+        let is_wanted = |finding: &&Finding| is_heard || finding.kind() == FindingKind::Conflict;
+        findings.iter().filter(is_wanted).cloned().collect()
+    }
+
+    /// Runs `send` in the node's turn. What it reports is told after the turn.
+    #[inline]
+    pub(crate) fn in_turn<T>(&self, send: impl FnOnce() -> T) -> T {
+        let _postponing = Postponing::begin();
+        let _turn = self.0.turn.lock();
+        send()
+    }
+
+    pub(crate) fn gate(&self, queue: usize) -> Arc<tokio::sync::Mutex<()>> {
+        self.0.gates.get(queue)
+    }
+
+    /// Runs the application's code so that a panic in it costs no message.
+    #[inline]
+    pub(crate) fn shielded<T>(&self, code: impl FnOnce() -> T) -> Option<T> {
+        self.0.reporter.shielded(self.name(), code)
+    }
+
+    pub(crate) fn hears_notices(&self) -> bool {
+        self.0.reporter.hears_notices()
+    }
+
+    pub(crate) fn tracing(&self) -> &Tracing {
+        &self.0.tracing
+    }
+
+    pub(crate) fn shared_name(&self) -> &Arc<str> {
+        &self.0.name
+    }
+
+    pub(crate) fn now(&self) -> Date {
+        self.0.now()
+    }
+
+    fn tell(&self, report: &Report) {
+        let Shared {
+            name,
+            reporter,
+            tracing,
+            ..
+        } = &*self.0;
+        if reporter.hears_events() {
+            reporter.events(name);
+        }
+        for notice in &report.notices {
+            tracing.notice(name, notice);
+            reporter.notice(name, notice);
+        }
+        for finding in &report.findings {
+            let finder = Finder {
+                name,
+                now: self.now(),
+                describe: &|clock| self.describe(clock),
+            };
+            tracing.finding(&finder, finding, report.within);
+            reporter.finding(name, finding);
+        }
+    }
+}
+
+impl Shared {
+    fn now(&self) -> Date {
+        self.time
+            .as_ref()
+            .map_or_else(wall_clock::now, |now| now().into())
+    }
+}
+
+impl Measured for Shared {
+    fn stats(&self) -> Stats {
+        let now = self.now();
+        let mut stats = self.engine.lock().stats(now);
+        stats.hook_panics = self.reporter.panics();
+        stats
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        self.tracing.retire(self.id, self);
+    }
+}
+
+impl fmt::Debug for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Node")
+            .field("name", &self.name())
+            .field("id", &self.id())
+            .finish()
+    }
+}
