@@ -7,10 +7,8 @@ use lapin::options::QueueDeclareOptions;
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let url = std::env::var("AMQP_URL").unwrap_or("amqp://127.0.0.1:5672/%2f".into());
     let node = antecede::Node::builder("billing").build()?;
-    let connection = antecede_amqp::wrap(
-        lapin::Connection::connect(&url, Default::default()).await?,
-        &node,
-    );
+    let connection = lapin::Connection::connect(&url, Default::default()).await?;
+    let connection = antecede_amqp::wrap(connection, &node);
 
     let channel = connection.create_channel().await?;
     channel
@@ -43,11 +41,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         str::from_utf8(&delivery.data)?,
         delivery.routing_key
     );
-    println!(
-        "{}: {:?}",
-        delivery.causality().status(),
-        delivery.causality().findings()
-    );
+    let causality = delivery.causality();
+    println!("{}: {:?}", causality.status(), causality.findings());
     delivery.ack(Default::default()).await?;
     Ok(())
 }

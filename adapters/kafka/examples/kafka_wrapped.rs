@@ -28,11 +28,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
     consumer.subscribe(&["orders"])?;
     let message = consumer.recv().await?;
     println!("{:?} on {}", message.payload_view::<str>(), message.topic());
-    println!(
-        "{}: {:?}",
-        message.causality().status(),
-        message.causality().findings()
-    );
+    let causality = message.causality();
+    println!("{}: {:?}", causality.status(), causality.findings());
     consumer.commit_message(&message, CommitMode::Sync)?;
     Ok(())
 }

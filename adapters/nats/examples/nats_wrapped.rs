@@ -12,10 +12,7 @@ async fn main() -> Result<(), async_nats::Error> {
     nats.publish("orders.created", "order 7".into()).await?;
     let message = orders.next().await.ok_or("the connection closed")?;
     println!("{:?} on {}", message.payload, message.subject);
-    println!(
-        "{}: {:?}",
-        message.causality().status(),
-        message.causality().findings()
-    );
+    let causality = message.causality();
+    println!("{}: {:?}", causality.status(), causality.findings());
     Ok(())
 }
