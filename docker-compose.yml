@@ -1,4 +1,4 @@
-# The brokers and Jaeger, on loopback only. `integration-tests/stack` reads its versions from here.
+# The brokers, Jaeger and PostgreSQL, on loopback only. `integration-tests/stack` reads its versions from here.
 name: antecede
 
 x-health: &health
@@ -61,3 +61,15 @@ services:
     healthcheck:
       <<: *health
       test: [CMD, wget, -q, --spider, "http://127.0.0.1:16686/api/services"]
+
+  postgres:
+    image: postgres:18.6-alpine
+    environment:
+      POSTGRES_HOST_AUTH_METHOD: trust
+    command: [postgres, -c, fsync=off]
+    # Not the usual port, which a developer's own server often has.
+    ports: ["127.0.0.1:15432:5432"]
+    healthcheck:
+      <<: *health
+      # Over TCP, since the image's first start runs a server on the socket alone.
+      test: [CMD, pg_isready, -q, -h, 127.0.0.1, -U, postgres]

@@ -17,10 +17,14 @@ rabbitmq_version=$(version_of rabbitmq)
 nats_version=$(version_of nats)
 kafka_version=$(version_of apache/kafka)
 jaeger_version=$(version_of jaegertracing/jaeger)
+postgres_version=$(version_of postgres)
 rabbitmq_home=$cache/rabbitmq-$rabbitmq_version
 nats_home=$cache/nats-$nats_version
 kafka_home=$cache/kafka-$kafka_version
 jaeger_home=$cache/jaeger-$jaeger_version
+# PostgreSQL refuses to run as root, and no other user can reach root's home.
+postgres_cache=$( ((EUID == 0)) && echo /var/cache/antecede || echo "$cache")
+postgres_home=$postgres_cache/postgres-$postgres_version
 
 # once DIR COMMAND...: fills DIR, unless an earlier run finished doing so.
 once() {
@@ -64,6 +68,7 @@ POM
 )
 
 install_rabbitmq() { once "$rabbitmq_home" from_conda "$rabbitmq_home" "rabbitmq-server=$rabbitmq_version"; }
+install_postgres() { once "$postgres_home" from_conda "$postgres_home" "postgresql=$postgres_version"; }
 install_kafka() { once "$kafka_home" from_maven "$kafka_home" "$kafka_version"; }
 install_nats() {
   once "$nats_home" from_go "$nats_home" github.com/nats-io/nats-server/v2 "v$nats_version" nats-server

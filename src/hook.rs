@@ -14,9 +14,15 @@ pub trait Hook: Send + Sync + 'static {
         let _ = event;
     }
 
-    /// Called for each finding, those raised by the node's own publishes included.
+    /// Called for each finding, including [echoes](Finding::echo_of) and those that the node's own
+    /// publishes raise.
     fn on_finding(&self, finding: &Finding) {
         let _ = finding;
+    }
+
+    /// Called when the node sends a stamp that was made earlier, which is no event.
+    fn on_relay(&self, relay: &Relay<'_>) {
+        let _ = relay;
     }
 
     /// Called when something limits what the node can tell.
@@ -61,6 +67,19 @@ pub struct Event<'a> {
     pub findings: &'a [Finding],
 }
 
+/// A stamp that a node sends with [`relaying`](crate::Stamping::relaying), as hooks see it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Relay<'a> {
+    /// The stamp.
+    pub stamp: &'a Stamp,
+    /// Where the message goes.
+    pub destination: &'a str,
+    /// The span that sends it.
+    pub trace: Option<TraceParent>,
+}
+
+type RelayCallback = Box<dyn Fn(&Relay<'_>) + Send + Sync>;
 type Callback<T> = Box<dyn Fn(&T) + Send + Sync>;
 type EventCallback = Box<dyn Fn(&Event<'_>) + Send + Sync>;
 
@@ -68,6 +87,7 @@ type EventCallback = Box<dyn Fn(&Event<'_>) + Send + Sync>;
 #[derive(Default)]
 pub(crate) struct Hooks {
     pub(crate) events: Vec<EventCallback>,
+    pub(crate) relays: Vec<RelayCallback>,
     pub(crate) findings: Vec<Callback<Finding>>,
     pub(crate) notices: Vec<Callback<Notice>>,
 }

@@ -27,6 +27,7 @@
 //! | to | see |
 //! | --- | --- |
 //! | name keys, a basis or a scope | [`Stamping`] |
+//! | tie publishes to the delivery that caused them | [`Handler`] |
 //! | see findings in Jaeger | `Telemetry` |
 //! | log or watch events | [`EventLog`], [`Hook`] |
 //! | get causes before effects | [`Ordered`] |
@@ -53,7 +54,7 @@ mod wall_clock;
 
 pub use antecede_core::clock::{Clock, EventId, NodeId, ParseIdError};
 pub use antecede_core::detect::{
-    Finding, FindingKind, ParseTraceParentError, Sighting, TraceParent,
+    Evidence, Finding, FindingKind, ParseTraceParentError, Sighting, TraceParent,
 };
 pub use antecede_core::engine::{Notice, Stats, Status, Traffic};
 /// Two writers race on a cart, and one of them settles it:
@@ -90,8 +91,8 @@ pub use antecede_core::resolve::causal_sort;
 pub use antecede_core::stamp::{Basis, Relation, Stamp, StampError};
 
 pub use self::error::{ConfigError, ConfigErrorKind};
-pub use self::hook::{Event, EventKind, Hook};
-pub use self::intercept::{Causality, Publisher, Stamping};
+pub use self::hook::{Event, EventKind, Hook, Relay};
+pub use self::intercept::{Causality, Handler, Handling, Publisher, Stamping};
 pub use self::log::EventLog;
 pub use self::node::{Node, NodeBuilder};
 pub use self::order::Ordered;

@@ -6,13 +6,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use antecede_core::clock::{EventId, NodeId};
-use antecede_core::detect::{Finding, FindingKind, TraceParent};
+use antecede_core::detect::{Evidence, Finding, FindingKind, TraceParent};
 use antecede_core::engine::{Notice, Status};
 use antecede_core::stamp::Stamp;
 use parking_lot::Mutex;
 use serde::Serialize;
 
-use crate::hook::{Event, EventKind, Hook};
+use crate::hook::{Event, EventKind, Hook, Relay};
 
 /// A [`Hook`] that writes the log which `antecede analyze` and `antecede view` read.
 ///
@@ -90,20 +90,28 @@ impl EventLog {
 
 impl Hook for EventLog {
     fn on_event(&self, event: &Event<'_>) {
-        self.write(&Line {
-            node: event.stamp.name(),
-            id: event.stamp.id().node,
-            counter: event.stamp.id().counter,
-            kind: event.kind,
-            label: event.label,
-            destination: event.destination,
-            key: event.key,
-            status: event.status.map(Status::as_str),
-            findings: event.findings.iter().map(FindingLine::from).collect(),
-            traceparent: event.trace,
-            stamp: event.stamp,
-            from: event.from,
-        });
+        self.write(&Line::from(event));
+    }
+
+    // Without this, a reader could not tell a stamp that was sent from one that was rolled back.
+    fn on_relay(&self, relay: &Relay<'_>) {
+        if relay.stamp.key().is_some() {
+            let event = Event {
+                kind: EventKind::Publish,
+                stamp: relay.stamp,
+                from: None,
+                status: None,
+                label: None,
+                destination: Some(relay.destination),
+                key: relay.stamp.key(),
+                trace: relay.trace,
+                findings: &[],
+            };
+            self.write(&Line {
+                relayed: true,
+                ..Line::from(&event)
+            });
+        }
     }
 
     fn on_notice(&self, notice: &Notice) {
@@ -146,6 +154,28 @@ struct Line<'a> {
     stamp: &'a Stamp,
     #[serde(skip_serializing_if = "Option::is_none")]
     from: Option<&'a Stamp>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    relayed: bool,
+}
+
+impl<'a> From<&Event<'a>> for Line<'a> {
+    fn from(event: &Event<'a>) -> Self {
+        Self {
+            node: event.stamp.name(),
+            id: event.stamp.id().node,
+            counter: event.stamp.id().counter,
+            kind: event.kind,
+            label: event.label,
+            destination: event.destination,
+            key: event.key,
+            status: event.status.map(Status::as_str),
+            findings: event.findings.iter().map(FindingLine::from).collect(),
+            traceparent: event.trace,
+            stamp: event.stamp,
+            from: event.from,
+            relayed: false,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -155,6 +185,10 @@ struct FindingLine<'a> {
     other: Option<EventId>,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     missing: &'a [EventId],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    evidence: Option<Evidence>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    echo_of: Option<String>,
 }
 
 impl<'a> From<&'a Finding> for FindingLine<'a> {
@@ -163,6 +197,8 @@ impl<'a> From<&'a Finding> for FindingLine<'a> {
             kind: finding.kind(),
             other: finding.other().map(|other| other.stamp().id()),
             missing: finding.missing(),
+            evidence: finding.evidence(),
+            echo_of: finding.echo_of(),
         }
     }
 }

@@ -4,7 +4,7 @@ mod support;
 
 use allocation_counter::measure;
 use antecede::transport::{HEADER, Headers, HeadersMut, Route};
-use antecede::{Node, Stamping};
+use antecede::{Node, Notice, Stamping};
 use support::*;
 
 fn peers(node: &Node, count: usize) {
@@ -37,6 +37,83 @@ fn a_node_holds_under_64_mb_after_any_number_of_keys() {
     );
     assert!(memory.bytes_max < 56_000_000, "{memory:?}");
     assert!(stats.keys_evicted > 0 && stats.destinations_evicted > 0 && stats.stamps_evicted > 0);
+}
+
+#[test]
+fn the_default_node_holds_all_its_keys_in_64_mb_at_any_fleet_size() {
+    const KEYS: u64 = 100_000;
+    let key = |at: u64| format!("order-{at:036}");
+    for fleet in [3, 170, 1000] {
+        let time = Time::default();
+        let writer = time.node("a-service-with-a-long-name");
+        for _ in 1..fleet {
+            time.pass(10);
+            writer.merge(&time.node("peer").stamp()).unwrap();
+        }
+        let (template, consumer) = (writer.publisher(), time.node("consumer"));
+        let write = |at| {
+            let mut headers = send(&template.key(key(at)).based_on(&writer.stamp()));
+            let trace = format!("00-{:032x}-{:016x}-01", at + 1, at + 1);
+            headers.insert("traceparent".into(), trace.into());
+            headers
+        };
+        let (subscription, publisher) = (subscribe(&consumer), consumer.publisher());
+        let writes: Vec<_> = (0..KEYS).map(write).collect();
+        let memory = measure(|| {
+            for (at, headers) in (0..KEYS).zip(&writes) {
+                let message =
+                    subscription.deliver(headers, Route::new(&format!("orders.{at:036}")));
+                drop(publisher.key(key(at)).replying_to(&message).stamp());
+            }
+        });
+        println!("{fleet} nodes: {} bytes at most", memory.bytes_max);
+        let stats = consumer.stats();
+        assert_eq!((stats.keys, stats.keys_evicted), (KEYS, 0));
+        // An allocator adds about 16 bytes to each block.
+        assert!(
+            memory.bytes_max + 16 * memory.count_max < 64_000_000,
+            "{memory:?}"
+        );
+
+        time.pass(SECOND);
+        let rival = send(&time.node("rival").publisher().key(key(0)));
+        let found = deliver(&subscription, &rival)
+            .conflict()
+            .unwrap()
+            .other()
+            .unwrap()
+            .clone();
+        assert_eq!(
+            (found.stamp(), found.key()),
+            (&stamp_of(&writes[0]), Some(&*key(0)))
+        );
+        assert!(found.trace().is_some() && found.destination().starts_with("orders."));
+    }
+}
+
+#[test]
+fn evicting_a_key_that_could_still_race_is_reported_once_a_window() {
+    for (pause, expected) in [(2 * MINUTE, 0), (SECOND, 2)] {
+        let (time, notices) = (Time::default(), Tape::new());
+        let builder = time
+            .builder("consumer", 0)
+            .max_keys(10, 1 << 20)
+            .on_notice(notices.recorder());
+        let (subscription, writer) = (subscribe(&builder.build().unwrap()), time.node("writer"));
+        for at in 0..100 {
+            time.pass(pause);
+            deliver(
+                &subscription,
+                &send(&writer.publisher().key(at.to_string())),
+            );
+        }
+        let is_eviction =
+            |it: &Notice| matches!(it, Notice::KeyEvicted { age } if age.as_secs() == 10);
+        assert_eq!(
+            notices.take().iter().map(is_eviction).collect::<Vec<_>>(),
+            vec![true; expected]
+        );
+    }
 }
 
 #[test]

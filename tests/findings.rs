@@ -125,7 +125,7 @@ fn hosts_hours_apart_hide_nothing_and_a_replay_is_judged_by_its_dates() {
         assert_eq!(kinds(&deliver(&subscription, &write(skew))), [Conflict]);
     }
 
-    let log = [0, 10 * MINUTE, SECOND].map(|pause| (time.pass(pause), write(0)).1);
+    let log = [0, 10 * MINUTE, 50].map(|pause| (time.pass(pause), write(0)).1);
     time.pass(HOUR);
     let replay = subscribe(&time.node("observer"));
     assert_eq!(
@@ -161,12 +161,15 @@ fn a_cause_on_another_queue_is_late_and_names_its_effect() {
 }
 
 #[test]
-fn redelivery_after_a_restart_is_late_and_then_a_duplicate() {
+fn a_retry_after_its_own_effect_is_late_as_well_as_a_duplicate() {
     for publisher in [node("A").publisher(), node("A").publisher().key("k")] {
         let messages = [(); 3].map(|()| send(&publisher));
         let subscription = subscribe(&node("consumer"));
         let verdicts = [1, 2, 0, 0].map(|at| kinds(&deliver(&subscription, &messages[at])));
-        assert_eq!(verdicts, [vec![], vec![], vec![Late], vec![Duplicate]]);
+        assert_eq!(
+            verdicts,
+            [vec![], vec![], vec![Late], vec![Late, Duplicate]]
+        );
     }
 }
 
@@ -324,9 +327,14 @@ fn conflicts_agree_with_an_independent_model() {
             Time::default(),
             Graph::default(),
         );
+        // Each is a service of its own, so that no store excuses anything.
+        let mut names = 0..;
         // One host is wrong. Two wrong ones could race with neither fresh, which is out of sight.
-        let writers = [0, 0, 0, random.i64(-9..9) * HOUR]
-            .map(|skew| time.builder("writer", skew).build().unwrap());
+        let writers = [0, 0, 0, random.i64(-9..9) * HOUR].map(|skew| {
+            time.builder(&format!("writer {}", names.next().unwrap()), skew)
+                .build()
+                .unwrap()
+        });
         let (mut last, mut writes) = ([None; 4], Vec::<Write>::new());
         for _ in 0..60 {
             time.pass(random.i64(0..300));
@@ -342,14 +350,19 @@ fn conflicts_agree_with_an_independent_model() {
             let past: Vec<_> = (0..writes.len())
                 .filter(|&at| graph.reaches(writes[at].event, event))
                 .collect();
+            let on_key: Vec<_> = past
+                .iter()
+                .copied()
+                .filter(|&at| writes[at].key == key)
+                .collect();
             let mut publisher = writers[writer].publisher().key(key.to_string());
             let mut grounds = past.iter().copied().collect();
             if random.bool()
-                && let Some(&used) = random.choice(&past)
+                && let Some(&used) = random.choice(&on_key)
             {
                 publisher = publisher.based_on(&stamp_of(&writes[used].headers));
                 grounds = writes[used].grounds.clone();
-                grounds.extend((0..=used).filter(|&at| writes[at].writer == writes[used].writer));
+                grounds.insert(used);
             }
             writes.push(Write {
                 writer,
@@ -360,13 +373,7 @@ fn conflicts_agree_with_an_independent_model() {
             });
         }
 
-        let knows = |a: usize, b: usize| {
-            if writes[a].writer == writes[b].writer {
-                a > b
-            } else {
-                writes[a].grounds.contains(&b)
-            }
-        };
+        let knows = |a: usize, b: usize| writes[a].grounds.contains(&b);
         let race =
             |a: usize, b: usize| writes[a].key == writes[b].key && !knows(a, b) && !knows(b, a);
         let mut order: Vec<_> = (0..writes.len()).filter(|_| random.u8(..10) > 0).collect();
@@ -396,10 +403,23 @@ fn conflicts_agree_with_an_independent_model() {
                     .iter()
                     .any(|&other| writes[other].key == writes[write].key && knows(other, write))
             };
-            for &old in seen
-                .iter()
-                .filter(|&&old| race(new, old) && is_current(old) && is_current(new))
-            {
+            // Of its node's writes that a stamp passes over, it names only those that the node has
+            // not built on. The others look read to whatever is derived from it.
+            let is_named = |write: usize| {
+                let Write { writer, key, .. } = writes[write];
+                let later = (write + 1..writes.len())
+                    .filter(|&at| (writes[at].writer, writes[at].key) == (writer, key));
+                later
+                    .skip_while(|&at| !knows(at, write))
+                    .all(|at| knows(at, write))
+            };
+            for &old in seen.iter().filter(|&&old| {
+                race(new, old)
+                    && is_current(old)
+                    && is_current(new)
+                    && is_named(old)
+                    && is_named(new)
+            }) {
                 assert!(rivals.contains(&old), "seed {seed}: a conflict was missed");
                 planted += 1;
             }
@@ -426,4 +446,25 @@ fn a_race_is_found_once_even_if_its_resolution_arrives_between_the_two_writes() 
         (vec![Conflict, Late], ["second", "first"])
     );
     assert_eq!(kinds(&deliver(&subscribe(&observer), &second)), [Late]);
+}
+
+#[test]
+fn a_stamp_that_is_copied_onto_other_messages_makes_no_duplicate() {
+    let publisher = node("A").publisher().key("k");
+    let [copied, later] = [(); 2].map(|()| send(&publisher));
+    let subscription = subscribe(&node("consumer"));
+    let read = |(headers, body): (_, &str)| {
+        kinds(&subscription.deliver(headers, Route::new("topic").body(body.as_bytes())))
+    };
+    let messages = [
+        (&copied, "order"),
+        (&copied, "item1"),
+        (&copied, "item1"),
+        (&later, "paid"),
+        (&copied, "item2"),
+    ];
+    assert_eq!(
+        messages.map(read),
+        [vec![], vec![], vec![Duplicate], vec![], vec![]]
+    );
 }

@@ -112,6 +112,7 @@ fn floods_become_a_few_spans_and_never_crowd_out_a_conflict() {
     let subscription = subscribe(
         &time
             .builder("observer", 0)
+            .max_heads(1)
             .telemetry(telemetry.clone())
             .build()
             .unwrap(),
@@ -122,8 +123,9 @@ fn floods_become_a_few_spans_and_never_crowd_out_a_conflict() {
     }
     // Past the window, so that what the flood made the observer forget does not matter.
     time.pass(2 * MINUTE);
+    // Each write starts from nothing, so each is a lost update of its own and no echo.
     for writer in (0..1000).flat_map(|_| [&a, &b]) {
-        deliver(&subscription, &send(writer));
+        deliver(&subscription, &send(&writer.based_on(None)));
     }
     telemetry.flush(Duration::from_secs(5)).unwrap();
 
@@ -154,5 +156,42 @@ fn floods_become_a_few_spans_and_never_crowd_out_a_conflict() {
             .iter()
             .sum::<u64>(),
         999 - 50
+    );
+}
+
+#[test]
+fn an_echo_gets_no_span_and_a_conflict_names_its_evidence() {
+    let (telemetry, spans) = unsampled();
+    let observer = Node::builder("observer")
+        .telemetry(telemetry.clone())
+        .build()
+        .unwrap();
+    let subscription = subscribe(&observer);
+    let write = |read: Option<&antecede::Causality>| {
+        let read = read.and_then(|it| it.stamp());
+        deliver(
+            &subscription,
+            &send(&node("orders").publisher().key("k").based_on(read)),
+        )
+    };
+    let (_lost, survivor) = (write(None), write(None));
+    assert!(write(Some(&survivor)).findings()[0].is_echo());
+    telemetry.flush(Duration::from_secs(5)).unwrap();
+
+    let [span] = &spans.get_finished_spans().unwrap()[..] else {
+        panic!("one span")
+    };
+    let evidence = span
+        .attributes
+        .iter()
+        .find(|it| it.key.as_str() == "antecede.finding.evidence");
+    assert_eq!(evidence.unwrap().value.as_str(), "basis");
+    let stats = observer.stats();
+    assert_eq!(
+        (
+            stats.findings(antecede::FindingKind::Conflict),
+            stats.echoes
+        ),
+        (1, 1)
     );
 }

@@ -142,3 +142,93 @@ fn the_causal_sort_follows_the_graph_and_not_the_wall_clock() {
         );
     }
 }
+
+#[test]
+fn two_tasks_of_one_node_are_siblings_until_a_write_has_read_both() {
+    let [a, b, c] = ["A", "B", "C"].map(|name| node(name).publisher().key("k"));
+    let [lost, theirs] = [&a, &b].map(|writer| writer.based_on(None).stamp());
+    let again = a.based_on(&theirs).stamp();
+    // Its basis holds a later counter of A than the lost write's.
+    let derived = c.based_on(&again).stamp();
+
+    let mut writes = [(lost, 0), (theirs, 1), (again, 2), (derived, 3)];
+    for seed in 0..20 {
+        Rng::with_seed(seed).shuffle(&mut writes);
+        let mut register = Register::new();
+        for (stamp, value) in &writes {
+            register.apply(stamp, *value);
+            register = serde_json::from_value(serde_json::json!(register)).unwrap();
+        }
+        assert_eq!(
+            (register.siblings().len(), register.merge(|a, b| a + b)),
+            (2, Some(3))
+        );
+        register.apply(&c.based_on(&register).stamp(), 4);
+        assert_eq!(values(&register), [4]);
+    }
+}
+
+/// The rounds of merging that it takes for an owner and a replica to hold one value.
+fn rounds_to_converge(writers: usize, bystanders: usize) -> usize {
+    let time = Time::default();
+    let (owner, mut registers) = (time.node("owner"), [Register::new(), Register::new()]);
+    for value in 0..writers {
+        time.pass(10);
+        let write = time
+            .node("writer")
+            .publisher()
+            .key("k")
+            .based_on(None)
+            .stamp();
+        owner.merge(&write).unwrap();
+        registers
+            .iter_mut()
+            .for_each(|register| _ = register.apply(&write, value));
+    }
+    (1..20)
+        .find(|_| {
+            for _ in 0..bystanders {
+                time.pass(10);
+                owner.merge(&time.node("bystander").stamp()).unwrap();
+            }
+            // A basis that has been stored still knows which writes matter most.
+            let basis: Basis =
+                serde_json::from_value(serde_json::json!(registers[0].basis())).unwrap();
+            let header = owner
+                .publisher()
+                .key("k")
+                .based_on(basis)
+                .stamp()
+                .to_string();
+            assert!(header.len() <= 3072);
+            let merged = header.parse().unwrap();
+            assert_eq!(registers[0].validate(&merged), Ok(()));
+            registers
+                .iter_mut()
+                .for_each(|register| _ = register.apply(&merged, writers));
+            registers
+                .iter()
+                .all(|register| values(register) == [writers])
+        })
+        .expect("siblings are left for ever")
+}
+
+#[test]
+fn a_register_converges_with_any_number_of_writers() {
+    assert_eq!(
+        [rounds_to_converge(160, 0), rounds_to_converge(100, 300)],
+        [1, 1]
+    );
+    // One header cannot name them all.
+    assert!((2..=7).contains(&rounds_to_converge(1000, 300)));
+}
+
+#[test]
+fn a_write_with_more_siblings_than_it_can_name_is_still_stale_after_another() {
+    let write = |name: &str| node(name).publisher().key("k");
+    let mut register = Register::new();
+    (0..500).for_each(|value| _ = register.apply(&write("writer").stamp(), value));
+    let merged = write("owner").based_on(&register).stamp();
+    register.apply(&write("latecomer").stamp(), 500);
+    assert!(register.validate(&merged).is_err());
+}

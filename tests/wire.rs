@@ -65,16 +65,44 @@ fn the_vectors_read_as_specified() {
 }
 
 #[test]
+fn the_vectors_have_read_what_is_specified() {
+    for vector in vectors("readings") {
+        let write: Stamp = header(&vector).parse().unwrap();
+        for (list, expected) in [("has_read", true), ("has_not_read", false)] {
+            for earlier in vector[list].as_array().unwrap() {
+                let mut register = Register::new();
+                register.apply(&earlier.as_str().unwrap().parse().unwrap(), ());
+                assert_eq!(
+                    register.validate(&write).is_ok(),
+                    expected,
+                    "{}",
+                    vector["about"]
+                );
+                register.apply(&write, ());
+                assert_eq!(
+                    register.siblings().len() == 1,
+                    expected,
+                    "{}",
+                    vector["about"]
+                );
+            }
+        }
+    }
+}
+
+#[test]
 fn a_malformed_stamp_names_its_cause_and_merges_nothing() {
-    let mut cases: Vec<(String, StampError)> = vectors("malformed")
-        .iter()
-        .map(|it| {
-            (
-                header(it).to_owned(),
-                serde_json::from_value(it["cause"].clone()).unwrap(),
-            )
-        })
-        .collect();
+    let mut cases: Vec<(String, StampError)> =
+        [vectors("malformed"), vectors("malformed accounts")]
+            .concat()
+            .iter()
+            .map(|it| {
+                (
+                    header(it).to_owned(),
+                    serde_json::from_value(it["cause"].clone()).unwrap(),
+                )
+            })
+            .collect();
     cases.push((
         format!("1.{}", "A".repeat(70_000)),
         StampError::Oversized(70_002),
@@ -124,7 +152,8 @@ fn a_stamp_that_claims_too_many_of_my_events_is_malformed() {
 
 #[test]
 fn mutated_stamps_neither_panic_nor_allocate_out_of_proportion() {
-    let seeds: Vec<_> = vectors("stamps")
+    let seeds: Vec<_> = [vectors("stamps"), vectors("readings")]
+        .concat()
         .iter()
         .map(|it| envelope(&header(it).parse().unwrap()))
         .collect();

@@ -4,13 +4,13 @@ use std::io::{BufWriter, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use antecede::{FindingKind, NodeId};
+use antecede::{Evidence, FindingKind, NodeId};
 use anyhow::{Context, Result};
 use clap::Args;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use serde::Serialize;
 
-use crate::capture::{Capture, Dot, Found, Sources, shiviz};
+use crate::capture::{Capture, Conflict, Dot, Found, Sources, shiviz};
 use crate::outputs::{json_line, plain};
 
 /// Findings listed of each kind; the counts are always whole.
@@ -27,7 +27,7 @@ pub(crate) struct Options {
     /// Exit with 1 if there is a finding of one of these kinds
     #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true, value_parser = kinds())]
     fail_on: Vec<FindingKind>,
-    /// Leave out the conflicts that a later write settled, by being based on both sides
+    /// Leave out the conflicts that a later write settled, by having read both sides
     #[arg(long)]
     unsettled: bool,
     /// Report only the findings on this key
@@ -52,6 +52,12 @@ struct Report<'a> {
     concurrent_pairs: u64,
     /// If false, `concurrent_pairs` is an upper bound.
     exact: bool,
+    /// Comparisons of writes that were left open. Each could have been a conflict.
+    unknown: u64,
+    /// Deliveries without a stamp, by destination.
+    unstamped: BTreeMap<&'a str, u64>,
+    /// Stamps that are taken to be of transactions which did not commit.
+    never_sent: usize,
     finding_counts: BTreeMap<FindingKind, usize>,
     findings: Vec<Listed<'a>>,
 }
@@ -60,6 +66,7 @@ struct Report<'a> {
 struct Listed<'a> {
     kind: FindingKind,
     key: Option<&'a str>,
+    evidence: Option<Evidence>,
     settled: bool,
     message: Named<'a>,
     other: Option<Named<'a>>,
@@ -110,7 +117,7 @@ impl<'a> Report<'a> {
             LISTED_AS_TEXT
         };
         let is_wanted = |found: &&Found| {
-            !(options.unsettled && capture.settled.contains(found))
+            !(options.unsettled && conflict(capture, found).is_settled)
                 && options
                     .key
                     .as_deref()
@@ -142,6 +149,13 @@ impl<'a> Report<'a> {
             nodes: capture.lanes.iter().filter(has_record).count(),
             concurrent_pairs: capture.concurrent_pairs()?,
             exact: capture.is_exact(),
+            unknown: capture.unknown,
+            unstamped: capture
+                .unstamped
+                .iter()
+                .map(|(&to, &count)| (capture.text(to).unwrap_or_default(), count))
+                .collect(),
+            never_sent: capture.never_sent,
             finding_counts: FindingKind::ALL
                 .iter()
                 .map(|&kind| (kind, of_kind(kind).count()))
@@ -195,6 +209,7 @@ impl<'a> Report<'a> {
                 summary.join(", ")
             }
         )?;
+        self.print_doubts(out)?;
         for (&kind, &count) in counts {
             writeln!(out)?;
             for finding in self.findings.iter().filter(|finding| finding.kind == kind) {
@@ -207,6 +222,32 @@ impl<'a> Report<'a> {
                     count - LISTED_AS_TEXT
                 )?;
             }
+        }
+        Ok(())
+    }
+
+    /// Says what was not judged, so that a clean report claims no more than it can.
+    fn print_doubts(&self, out: &mut impl Write) -> std::io::Result<()> {
+        if self.unknown > 0 {
+            writeln!(
+                out,
+                "unknown           {} pairs of writes may or may not have raced",
+                self.unknown
+            )?;
+        }
+        for (destination, count) in self.unstamped.iter().take(LISTED_AS_TEXT) {
+            writeln!(
+                out,
+                "unstamped         {count} deliveries on {}",
+                plain(destination)
+            )?;
+        }
+        if self.never_sent > 0 {
+            writeln!(
+                out,
+                "never sent        {} stamps, which are taken as rolled back",
+                self.never_sent
+            )?;
         }
         Ok(())
     }
@@ -224,11 +265,15 @@ impl<'a> Listed<'a> {
                 .and_then(|event| event.trace)
                 .map(|trace| trace.trace_id()),
         };
-        let (key, settled) = (key_of(capture, found), capture.settled.contains(found));
+        let Conflict {
+            evidence,
+            is_settled,
+        } = conflict(capture, found);
         Self {
             kind: found.kind,
-            key,
-            settled,
+            key: key_of(capture, found),
+            evidence,
+            settled: is_settled,
             message: named(found.message),
             other: found.other.map(named),
             delivery: found.at.map(named),
@@ -236,15 +281,23 @@ impl<'a> Listed<'a> {
     }
 
     fn sentence(&self) -> String {
+        let is_namesake =
+            |other: &Named<'_>| other.node == self.message.node && other.id != self.message.id;
+        let has_namesake = self.other.as_ref().is_some_and(is_namesake);
         let name = |it: &Named<'_>| {
-            format!(
-                "{}:{}{}",
-                it.node,
-                it.counter,
-                it.destination
-                    .map(|to| format!(" on {to}"))
-                    .unwrap_or_default()
-            )
+            let replica = it
+                .id
+                .filter(|_| has_namesake)
+                .map(|id| format!("#{}", id.short()));
+            let destination = it.destination.map(|to| format!(" on {to}"));
+            let [replica, destination] = [replica, destination].map(Option::unwrap_or_default);
+            format!("{}{replica}:{}{destination}", it.node, it.counter)
+        };
+        let evidence = match self.evidence {
+            Some(Evidence::Basis) => "; a basis shows a stale read",
+            Some(Evidence::Overlapped) => "; their handlers overlapped",
+            Some(_) => "; they were unaware of each other",
+            None => "",
         };
         let link = match self.kind {
             FindingKind::Late => "came after",
@@ -271,11 +324,15 @@ impl<'a> Listed<'a> {
             ""
         };
         format!(
-            "{}{key}: {}{other}{receiver}{settled}",
+            "{}{key}: {}{other}{receiver}{evidence}{settled}",
             self.kind,
             name(&self.message)
         )
     }
+}
+
+fn conflict(capture: &Capture, found: &Found) -> Conflict {
+    capture.conflicts.get(found).copied().unwrap_or_default()
 }
 
 fn key_of<'a>(capture: &'a Capture, found: &Found) -> Option<&'a str> {

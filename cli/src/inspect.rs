@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use antecede::{Clock, Relation, Stamp};
-use antecede_core::stamp::View;
+use antecede_core::detect::are_rivals;
 use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Value, json};
@@ -33,19 +33,25 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
     match (&second, options.json) {
         (None, true) => json_line(out, &to_json(&first))?,
         (Some(second), true) => {
-            json_line(
-                out,
-                &json!({ "relation": first.relation(second), "rivals": are_rivals(&first, second), "first": to_json(&first), "second": to_json(second) }),
-            )?;
+            let evidence = are_rivals(&first, second);
+            let comparison = json!({
+                "relation": first.relation(second),
+                "rivals": evidence.is_some(),
+                "evidence": evidence,
+                "first": to_json(&first),
+                "second": to_json(second),
+            });
+            json_line(out, &comparison)?;
         }
         (None, false) => print(&first, &[&first], out)?,
         (Some(second), false) => {
             let relation = first.relation(second);
             writeln!(out, "{relation}: {}", explain(relation))?;
-            if are_rivals(&first, second) {
+            if let Some(evidence) = are_rivals(&first, second) {
+                let evidence = evidence.as_str();
                 writeln!(
                     out,
-                    "They are on one key, and neither supersedes the other."
+                    "They are on one key, and neither has read the other ({evidence})."
                 )?;
             }
             for stamp in [&first, second] {
@@ -55,13 +61,6 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// A conflict, if they are also close in time or one has a basis.
-fn are_rivals(first: &Stamp, second: &Stamp) -> bool {
-    first.key().is_some()
-        && first.key() == second.key()
-        && View::from(first).is_rival(second.into())
 }
 
 fn explain(relation: Relation) -> &'static str {

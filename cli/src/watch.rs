@@ -118,14 +118,15 @@ fn print(
         Status::Malformed(cause) => Some(cause.to_string()),
         _ => None,
     };
+    let mut findings = causality
+        .findings()
+        .iter()
+        .filter(|finding| !finding.is_echo());
     if !as_json {
         cause
             .iter()
             .try_for_each(|cause| writeln!(out, "malformed on {}: {cause}", plain(destination)))?;
-        return causality
-            .findings()
-            .iter()
-            .try_for_each(|finding| writeln!(out, "{finding}"));
+        return findings.try_for_each(|finding| writeln!(out, "{finding}"));
     }
 
     #[derive(serde::Serialize)]
@@ -138,10 +139,7 @@ fn print(
         findings: Vec<Value>,
         stamp: Option<&'a antecede::Stamp>,
     }
-    let (stamp, findings) = (
-        causality.stamp(),
-        causality.findings().iter().map(to_json).collect(),
-    );
+    let (stamp, findings) = (causality.stamp(), findings.map(to_json).collect());
     let (status, sender) = (
         causality.status().as_str(),
         stamp.map(antecede::Stamp::name),
@@ -162,10 +160,21 @@ fn print(
 
 fn to_json(finding: &Finding) -> Value {
     let other = |seen: &Sighting| {
-        let trace = seen.trace().map(|trace| trace.trace_id());
-        json!({ "sender": seen.stamp().name(), "destination": seen.destination(), "trace_id": trace, "stamp": seen.stamp() })
+        json!({
+            "sender": seen.stamp().name(),
+            "id": seen.stamp().id().node,
+            "destination": seen.destination(),
+            "trace_id": seen.trace().map(|trace| trace.trace_id()),
+            "stamp": seen.stamp(),
+        })
     };
-    json!({ "kind": finding.kind(), "id": finding.id(), "key": finding.key(), "other": finding.other().map(other) })
+    json!({
+        "kind": finding.kind(),
+        "id": finding.id(),
+        "key": finding.key(),
+        "evidence": finding.evidence(),
+        "other": finding.other().map(other),
+    })
 }
 
 #[cfg(unix)]

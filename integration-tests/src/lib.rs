@@ -73,18 +73,32 @@ macro_rules! on_each {
 #[cfg(doctest)]
 mod manual {
     macro_rules! pages {
-        ($($name:ident = $path:literal),*) => { $(#[doc = include_str!($path)] mod $name {})* };
+        ($root:literal: $($name:ident = $path:literal),* $(,)?) => {
+            $(#[doc = include_str!(concat!($root, $path))] mod $name {})*
+        };
     }
-    pages!(
-        readme = "../../README.md",
-        concepts = "../../docs/concepts.md",
-        brokers = "../../docs/brokers.md",
-        ordering = "../../docs/ordering.md",
-        telemetry = "../../docs/telemetry.md",
-        settings = "../../docs/settings.md",
-        testing = "../../docs/testing.md",
-        new_transport = "../../docs/new-transport.md"
-    );
+    macro_rules! first_pages {
+        ($root:literal) => {
+            pages! { $root:
+                readme = "README.md",
+                concepts = "docs/concepts.md",
+                brokers = "docs/brokers.md",
+                ordering = "docs/ordering.md",
+                telemetry = "docs/telemetry.md",
+                settings = "docs/settings.md",
+                testing = "docs/testing.md",
+                new_transport = "docs/new-transport.md",
+            }
+        };
+    }
+    first_pages!("../../");
+    pages!("../../": conflicts = "docs/conflicts.md");
+
+    /// The manual of the last release, which `integration-tests/released/run` unpacks.
+    #[cfg(released_manual)]
+    mod released {
+        first_pages!("../../target/released/");
+    }
 }
 
 /// A provider of this OpenTelemetry version is taken:

@@ -1,16 +1,15 @@
 use antecede_core::detect::{Finding, FindingKind, Verdict};
-use antecede_core::engine::Status;
-use antecede_core::stamp::text::Key;
+use antecede_core::engine::{Cause, Status};
 use antecede_core::stamp::{Basis, Stamp};
 
+use super::handler::Handler;
 use crate::telemetry::ProcessSpan;
 
 /// What a node learned from one delivery. Its process span ends when this is dropped.
 #[derive(Clone, Debug)]
 pub struct Causality {
     pub(super) status: Status,
-    pub(super) stamp: Option<Stamp>,
-    pub(super) named_key: Option<Key>,
+    pub(super) cause: Cause,
     pub(super) verdict: Verdict,
     pub(super) span: ProcessSpan,
 }
@@ -23,24 +22,24 @@ impl Causality {
 
     /// The message's stamp.
     pub fn stamp(&self) -> Option<&Stamp> {
-        self.stamp.as_ref()
+        self.cause.stamp()
     }
 
     /// The key of a stamped message, as named by its publisher or else by the consumer's function.
     pub fn key(&self) -> Option<&str> {
-        self.stamp()?.key().or(self.named_key.as_deref())
+        self.cause.key()
     }
 
-    /// All that this delivery raised.
+    /// All that this delivery raised, [echoes](Finding::echo_of) included.
     pub fn findings(&self) -> &[Finding] {
         &self.verdict.findings
     }
 
-    /// The first finding of a kind.
+    /// The first finding of a kind that is no [echo](Finding::echo_of).
     pub fn finding(&self, kind: FindingKind) -> Option<&Finding> {
         self.findings()
             .iter()
-            .find(|finding| finding.kind() == kind)
+            .find(|finding| finding.kind() == kind && !finding.is_echo())
     }
 
     /// A message on the same key that this one raced, if there is one.
@@ -48,16 +47,21 @@ impl Causality {
         self.finding(FindingKind::Conflict)
     }
 
-    /// How many comparisons forgetting left open. Above zero, a finding may have been missed.
+    /// How many comparisons were left open. Above zero, a finding may have been missed.
     pub fn unknown_relations(&self) -> u32 {
         self.verdict.unknown
     }
 
-    /// The context of the process span. Run the handler in it, with `FutureExt::with_context` or
-    /// `tracing`'s `set_parent`: its spans then nest there, and its publishes continue the trace.
+    /// The work for this delivery. Publishes that are run in it know what caused them.
+    pub fn handler(&self) -> Handler {
+        Handler::new(self.cause.clone(), self.span.clone())
+    }
+
+    /// The context of the process span, which also carries the [`handler`](Self::handler). Run the
+    /// work in it, with `FutureExt::with_context` or `tracing`'s `set_parent`.
     #[cfg(feature = "telemetry")]
     pub fn context(&self) -> opentelemetry::Context {
-        self.span.context()
+        self.span.context().with_value(self.handler())
     }
 }
 

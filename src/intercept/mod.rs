@@ -2,6 +2,7 @@
 
 mod causality;
 mod gate;
+mod handler;
 mod keyed;
 mod publication;
 mod publisher;
@@ -11,6 +12,7 @@ mod transaction;
 
 pub use self::causality::Causality;
 pub use self::gate::Gate;
+pub use self::handler::{Handler, Handling};
 pub use self::keyed::KeyedSubscription;
 pub use self::publication::{Attempt, Publication};
 pub use self::publisher::Publisher;

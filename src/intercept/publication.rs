@@ -160,6 +160,9 @@ impl Drop for Publication {
                 .node
                 .sent(&pending.stamp, &pending.passage, pending.date);
             self.notices.extend(outcome.notices);
+            if pending.is_relayed {
+                report.relayed = self.node.relayed(&pending.stamp, &pending.passage);
+            }
             report.findings = outcome.value.findings;
         }
         report.notices = std::mem::take(&mut self.notices);

@@ -2,10 +2,11 @@ use std::sync::Arc;
 
 use antecede_core::clock::Date;
 use antecede_core::detect::{Passage, Route};
-use antecede_core::engine::{Intent, SystemId};
+use antecede_core::engine::{Cause, Intent, SystemId};
 use antecede_core::stamp::text::{Key, ScopeName};
 use antecede_core::stamp::{Basis, Stamp};
 
+use super::handler::{Begun, Handler};
 use super::publication::{Pending, Publication};
 use crate::headers::{HEADER, HeadersMut, TRACEPARENT, TRACESTATE};
 use crate::node::{Node, Published, Sending};
@@ -22,7 +23,7 @@ pub struct Publisher {
     pub(super) scope: Option<ScopeName>,
     pub(super) basis: Option<Arc<Basis>>,
     /// The deliveries replied to.
-    pub(super) causes: Vec<Stamp>,
+    pub(super) causes: Vec<Cause>,
     pub(super) parent: Option<Parent>,
     pub(super) relayed: Option<Stamp>,
 }
@@ -31,6 +32,7 @@ pub struct Publisher {
 struct Opening {
     span: PublishSpan,
     now: Date,
+    handler: Option<Arc<Begun>>,
 }
 
 impl Node {
@@ -87,9 +89,10 @@ impl Publisher {
     }
 
     pub(super) fn stamp_only(&self) -> Stamp {
-        self.relayed
-            .clone()
-            .unwrap_or_else(|| self.node.stamp_with(self.intent(0)))
+        self.relayed.clone().unwrap_or_else(|| {
+            self.node
+                .stamp_with(self.intent(self.handler().as_deref(), 0))
+        })
     }
 
     fn open(&self, headers: &impl HeadersMut) -> Opening {
@@ -97,6 +100,7 @@ impl Publisher {
         Opening {
             span,
             now: self.node.now(),
+            handler: self.handler(),
         }
     }
 
@@ -104,7 +108,11 @@ impl Publisher {
         &self,
         headers: &mut impl HeadersMut,
         route: Route<'_>,
-        Opening { mut span, now }: Opening,
+        Opening {
+            mut span,
+            now,
+            handler,
+        }: Opening,
     ) -> Publication {
         let passage = Passage::new(route, span.trace_parent());
         let to = Sending {
@@ -117,14 +125,16 @@ impl Publisher {
             notices,
         } = match &self.relayed {
             Some(stamp) => self.node.relay(stamp, to),
-            None => self.node.publish(self.intent(span.depth()), Some(to), now),
+            None => self
+                .node
+                .publish(self.intent(handler.as_deref(), span.depth()), Some(to), now),
         };
         let subject = Subject {
             node: self.node.shared_name(),
             system: self.system,
             passage: &passage,
             stamp: Some(&stamp),
-            named_key: None,
+            key: &|| stamp.key(),
         };
         self.node.tracing().describe_publish(&mut span, &subject);
         span.inject(headers);
@@ -149,11 +159,18 @@ impl Publisher {
         publication
     }
 
-    fn intent(&self, trace_depth: u8) -> Intent<'_> {
+    /// The handler that the caller runs in. It matters only to a write, and `replying_to` overrides it.
+    fn handler(&self) -> Option<Arc<Begun>> {
+        (self.key.is_some() && self.causes.is_empty())
+            .then(Handler::current)?
+            .into_begun()
+    }
+
+    fn intent<'a>(&'a self, handler: Option<&'a Begun>, trace_depth: u8) -> Intent<'a> {
         Intent {
             key: self.key.as_ref(),
             basis: self.basis.as_deref(),
-            causes: &self.causes,
+            causes: handler.map_or(&self.causes, |it| std::slice::from_ref(&it.cause)),
             scope: self.scope.as_ref(),
             trace_depth,
         }

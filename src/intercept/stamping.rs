@@ -40,8 +40,8 @@ pub trait Stamping: Sized {
     }
 
     /// Says what keyed messages were derived from: a stamp, a [`Register`](crate::Register) or a
-    /// [`Basis`]. They then supersede only that, whatever else the node has heard of, so a lost
-    /// update is found even where other traffic ordered the writers. Calls add up.
+    /// [`Basis`]. They have then read that and nothing else, not even this node's earlier writes, so
+    /// every lost update is found. Calls add up.
     #[must_use]
     fn based_on(&self, basis: impl Into<Basis>) -> Self {
         let mut basis = basis.into();
@@ -51,14 +51,14 @@ pub trait Stamping: Sized {
         derive(self, |publisher| publisher.basis = Some(Arc::new(basis)))
     }
 
-    /// Continues a delivery's trace, and adds it to the basis if it is stamped. Its key is not
-    /// inherited.
+    /// Makes messages part of a delivery's [`Handler`](crate::Handler), and continues its trace.
+    /// Its key is not inherited. Calls add up, and override the handler that the caller runs in.
     #[must_use]
     fn replying_to(&self, delivery: &impl AsRef<Causality>) -> Self {
         let causality = delivery.as_ref();
         derive(self, |publisher| {
             publisher.parent = causality.span.as_parent();
-            publisher.causes.extend(causality.stamp().cloned());
+            publisher.causes.push(causality.cause.clone());
         })
     }
 
@@ -84,7 +84,8 @@ pub trait Stamping: Sized {
     }
 
     /// Makes a publish's stamp now, with this handle's key, basis and scope, and sends nothing.
-    /// Store it beside the message, and send both later with [`relaying`](Self::relaying).
+    /// Store it beside the message, and send both later with [`relaying`](Self::relaying). It
+    /// counts as a write once it is sent, so one whose transaction rolls back raises nothing.
     fn stamp(&self) -> Stamp {
         self.publisher().stamp_only()
     }

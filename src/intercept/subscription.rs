@@ -98,17 +98,15 @@ impl Subscription {
             incoming,
         } = arrival;
         let outcome = self.node.deliver(Delivery {
-            stamp: stamp
-                .as_ref()
-                .map(|stamp| stamp.as_ref().map_err(|&cause| cause)),
-            named_key: named_key.as_ref(),
+            stamp,
+            named_key,
             passage: &passage,
             missing: &wait.missing,
             subscription: self.id,
             system: self.system_id,
         });
         let Delivered {
-            event,
+            cause,
             status,
             verdict,
         } = outcome.value;
@@ -116,31 +114,27 @@ impl Subscription {
             let node = self.node.name();
             tracing::debug!(target: "antecede", node, "a stamp was not merged: {cause}");
         }
-        let stamp = stamp
-            .and_then(Result::ok)
-            .filter(|_| status == Status::Stamped);
-        let named_key = named_key.filter(|_| stamp.is_some());
 
         let subject = Subject {
             node: self.node.shared_name(),
             system: self.system,
             passage: &passage,
-            stamp: stamp.as_ref(),
-            named_key: named_key.as_ref(),
+            stamp: cause.stamp(),
+            key: &|| cause.key(),
         };
-        let span = self
-            .node
-            .tracing()
-            .process(&subject, incoming, event, status, wait.time);
+        let span =
+            self.node
+                .tracing()
+                .process(&subject, incoming, cause.event(), status, wait.time);
         self.node.report(Report {
             notices: outcome.notices,
             findings: self.node.worth_reporting(&verdict.findings),
             within: span.trace_parent(),
+            ..Report::default()
         });
         Causality {
             status,
-            stamp,
-            named_key,
+            cause,
             verdict,
             span,
         }

@@ -145,7 +145,7 @@ impl Subscriber {
 
     fn poll_read(&mut self, cx: &mut Context<'_>) -> Poll<(Arc<Packet>, Arrival)> {
         let packet = ready!(self.poll_packet(cx));
-        let route = Route::new(&packet.destination).body_size(packet.payload.len());
+        let route = Route::new(&packet.destination).body(&packet.payload);
         let arrival = self.subscription.read(&*packet, &packet.headers, route);
         Poll::Ready((packet, arrival))
     }

@@ -43,8 +43,12 @@ impl NodeBuilder {
     }
 
     /// Adds a hook, such as an [`EventLog`](crate::EventLog).
-    pub fn hook(self, hook: impl Hook) -> Self {
+    pub fn hook(mut self, hook: impl Hook) -> Self {
         let events = Arc::new(hook);
+        let relays = events.clone();
+        self.hooks
+            .relays
+            .push(Box::new(move |relay| relays.on_relay(relay)));
         let (findings, notices) = (events.clone(), events.clone());
         self.on_event(move |event| events.on_event(event))
             .on_finding(move |finding| findings.on_finding(finding))
@@ -89,8 +93,16 @@ impl NodeBuilder {
         self
     }
 
+    /// Declares that this service's store takes one write of a key at a time, and that each write
+    /// reads the one before it, as with a row lock. Handlers of the service that overlap are then
+    /// no conflict. A write with a basis is still judged by it.
+    pub fn serialized_writes(mut self) -> Self {
+        self.settings.is_serialized = true;
+        self
+    }
+
     /// How many keys are remembered, and in how much memory. The least recently used go first.
-    /// The defaults are 100,000 and 32 MiB.
+    /// The defaults are 100,000 and 48 MiB.
     pub fn max_keys(mut self, count: usize, bytes: usize) -> Self {
         self.settings.detection.max_keys = count;
         self.settings.detection.max_key_bytes = bytes;

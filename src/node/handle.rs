@@ -7,22 +7,24 @@ use antecede_core::detect::{Finding, FindingKind, Passage, SubscriptionId, Verdi
 use antecede_core::engine::{
     Count, Delivered, Delivery, Engine, Intent, Notice, Outcome, Stats, Status, SystemId,
 };
+use antecede_core::stamp::text::Key;
 use antecede_core::stamp::{Stamp, StampError};
 use parking_lot::{Mutex, ReentrantMutex};
 
 use super::gates::Gates;
 use super::postpone::{Postponing, outside_locks};
-use super::reporter::{Queued, Report, Reporter};
+use super::reporter::{Queued, Relayed, Report, Reporter};
 use crate::hook::{EventKind, Hooks};
 use crate::telemetry::{Finder, Measured, Tracing};
 use crate::wall_clock;
 
 pub(super) type TimeSource = Box<dyn Fn() -> SystemTime + Send + Sync>;
 
-/// One sequential actor: a service instance or an agent.
+/// One service instance or agent.
 ///
 /// It has a name for people and an id that is new each time it is built. Clones are the same
-/// node. Nodes are cheap, so give each agent its own: tasks that share one cannot be seen to race.
+/// node. Nodes are cheap, so give each agent its own. Tasks that share one are told apart by their
+/// [`Handler`](crate::Handler).
 ///
 /// ```
 /// use antecede::{Node, Relation};
@@ -129,6 +131,20 @@ impl Node {
         Ok(())
     }
 
+    /// Takes back a stamp of this node whose transaction did not commit, so that it is no write.
+    ///
+    /// A service that sends its stamps with [`relaying`](crate::Stamping::relaying) needs this only
+    /// for a stamp in a scope, which ordered consumers would wait for. A service that only stores
+    /// its stamps needs it for `antecede analyze`, which could not tell otherwise.
+    pub fn withdraw(&self, stamp: &Stamp) {
+        if stamp.id().node == self.id() {
+            self.report(Report {
+                notices: vec![self.unsent(stamp.clone())],
+                ..Report::default()
+            });
+        }
+    }
+
     /// A copy of the node's clock.
     pub fn clock(&self) -> Clock {
         self.0.engine.lock().clock().clone()
@@ -210,6 +226,17 @@ impl Node {
         self.0.engine.lock().sent(stamp, passage, date)
     }
 
+    /// What hooks are told of a relayed stamp once it is sent, if any listens.
+    pub(crate) fn relayed(&self, stamp: &Stamp, passage: &Passage) -> Option<Box<Relayed>> {
+        let relayed = || {
+            Box::new(Relayed {
+                stamp: stamp.clone(),
+                passage: passage.clone(),
+            })
+        };
+        self.0.reporter.hears_relays().then(relayed)
+    }
+
     pub(crate) fn unsent(&self, stamp: Stamp) -> Notice {
         self.0.engine.lock().unsent(stamp)
     }
@@ -217,23 +244,20 @@ impl Node {
     pub(crate) fn deliver(&self, delivery: Delivery<'_>) -> Outcome<Delivered> {
         let now = self.now();
         let mut engine = self.0.engine.lock();
+        let passage = delivery.passage;
         let mut outcome = engine.deliver(delivery, now);
         let Delivered {
-            status, verdict, ..
+            cause,
+            status,
+            verdict,
         } = &outcome.value;
-        self.queue_delivery(&mut engine, &mut outcome.notices, |event| {
-            let from = delivery
-                .stamp
-                .and_then(Result::ok)
-                .filter(|_| *status == Status::Stamped);
-            Queued {
-                from: from.cloned(),
-                status: Some(*status),
-                passage: Some(delivery.passage.clone()),
-                named_key: from.and(delivery.named_key).cloned(),
-                findings: verdict.findings.clone(),
-                ..event
-            }
+        self.queue_delivery(&mut engine, &mut outcome.notices, |event| Queued {
+            from: cause.stamp().cloned(),
+            status: Some(*status),
+            passage: Some(passage.clone()),
+            named_key: cause.key().map(Key::new),
+            findings: verdict.findings.clone(),
+            ..event
         });
         outcome
     }
@@ -281,7 +305,8 @@ impl Node {
     /// Tells hooks and telemetry of the queued events and of all in `report`.
     #[inline]
     pub(crate) fn report(&self, report: Report) {
-        let is_empty = report.notices.is_empty() && report.findings.is_empty();
+        let is_empty =
+            report.notices.is_empty() && report.findings.is_empty() && report.relayed.is_none();
         if !is_empty || self.0.reporter.hears_events() {
             let node = self.clone();
             outside_locks(move || node.tell(&report));
@@ -338,6 +363,9 @@ impl Node {
         } = &*self.0;
         if reporter.hears_events() {
             reporter.events(name);
+        }
+        if let Some(relayed) = &report.relayed {
+            reporter.relay(name, relayed);
         }
         for notice in &report.notices {
             tracing.notice(name, notice);

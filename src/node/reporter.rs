@@ -11,7 +11,7 @@ use antecede_core::stamp::Stamp;
 use antecede_core::stamp::text::Key;
 use parking_lot::Mutex;
 
-use crate::hook::{Event, EventKind, Hooks};
+use crate::hook::{Event, EventKind, Hooks, Relay};
 
 thread_local! {
     static IS_IN_EVENT_HOOK: Cell<bool> = const { Cell::new(false) };
@@ -24,6 +24,14 @@ pub(crate) struct Report {
     pub(crate) findings: Vec<Finding>,
     /// The span in which the findings were made.
     pub(crate) within: Option<TraceParent>,
+    pub(crate) relayed: Option<Box<Relayed>>,
+}
+
+/// A stamp that has been sent again.
+#[derive(Debug)]
+pub(crate) struct Relayed {
+    pub(super) stamp: Stamp,
+    pub(super) passage: Passage,
 }
 
 /// An event that the hooks have yet to see.
@@ -99,6 +107,10 @@ impl Reporter {
         !self.hooks.notices.is_empty()
     }
 
+    pub(super) fn hears_relays(&self) -> bool {
+        !self.hooks.relays.is_empty()
+    }
+
     pub(super) fn panics(&self) -> u64 {
         self.panics.load(Ordering::Relaxed)
     }
@@ -138,8 +150,20 @@ impl Reporter {
         IS_IN_EVENT_HOOK.set(was_in_hook);
     }
 
+    pub(super) fn relay(&self, node: &str, Relayed { stamp, passage }: &Relayed) {
+        let relay = Relay {
+            stamp,
+            destination: passage.destination(),
+            trace: passage.trace,
+        };
+        self.hooks
+            .relays
+            .iter()
+            .for_each(|hook| _ = self.shielded(node, || hook(&relay)));
+    }
+
     pub(super) fn finding(&self, node: &str, finding: &Finding) {
-        if finding.kind() == FindingKind::Conflict {
+        if finding.kind() == FindingKind::Conflict && !finding.is_echo() {
             // By id alone: a key may be something that the application keeps out of its logs.
             tracing::debug!(target: "antecede", node, id = finding.id(), "found a conflict");
         }

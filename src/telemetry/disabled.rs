@@ -88,3 +88,20 @@ impl ProcessSpan {
         None
     }
 }
+
+#[derive(Debug)]
+pub(crate) struct Carrier;
+
+impl Carrier {
+    pub(crate) fn new<T>(_: &ProcessSpan, _: T) -> Self {
+        Self
+    }
+
+    pub(crate) fn current_value<T>() -> Option<T> {
+        None
+    }
+
+    pub(crate) fn within<T>(&self, work: impl FnOnce() -> T) -> T {
+        work()
+    }
+}

@@ -93,6 +93,12 @@ impl FindingSpans {
                 finding.to_string(),
             ));
         }
+        if let Some(evidence) = finding.evidence() {
+            attributes.push(KeyValue::new(
+                "antecede.finding.evidence",
+                evidence.as_str(),
+            ));
+        }
         if !finding.missing().is_empty() {
             let missing: Vec<_> = finding.missing().iter().map(EventId::to_string).collect();
             attributes.push(KeyValue::new("antecede.missing", missing.join(", ")));

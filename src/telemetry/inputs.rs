@@ -10,7 +10,6 @@ use antecede_core::clock::{Clock, Date};
 use antecede_core::detect::Passage;
 use antecede_core::engine::Stats;
 use antecede_core::stamp::Stamp;
-use antecede_core::stamp::text::Key;
 
 /// The message that a span is about.
 pub(crate) struct Subject<'a> {
@@ -19,8 +18,8 @@ pub(crate) struct Subject<'a> {
     pub(crate) system: &'static str,
     pub(crate) passage: &'a Passage,
     pub(crate) stamp: Option<&'a Stamp>,
-    /// The key that the consumer's function named.
-    pub(crate) named_key: Option<&'a Key>,
+    /// Called only if the span is kept.
+    pub(crate) key: &'a dyn Fn() -> Option<&'a str>,
 }
 
 /// The node that made a finding.

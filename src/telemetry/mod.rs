@@ -19,7 +19,7 @@ mod pipelines;
 mod spans;
 
 #[cfg(not(feature = "telemetry"))]
-pub(crate) use self::disabled::{Incoming, Parent, ProcessSpan, PublishSpan, Tracing};
+pub(crate) use self::disabled::{Carrier, Incoming, Parent, ProcessSpan, PublishSpan, Tracing};
 pub(crate) use self::inputs::{Finder, Measured, Subject};
 #[cfg(feature = "telemetry")]
 pub use self::pipelines::{FlushError, Telemetry};
@@ -27,5 +27,5 @@ pub use self::pipelines::{FlushError, Telemetry};
 pub(crate) use self::{
     parent::{Incoming, Parent},
     pipelines::Tracing,
-    spans::{ProcessSpan, PublishSpan},
+    spans::{Carrier, ProcessSpan, PublishSpan},
 };

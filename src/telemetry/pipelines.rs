@@ -166,7 +166,7 @@ impl Tracing {
         finding: &Finding,
         within: Option<TraceParent>,
     ) {
-        if let Some(pipelines) = self.pipelines() {
+        if let Some(pipelines) = self.pipelines().filter(|_| !finding.is_echo()) {
             pipelines
                 .findings
                 .finding(node, finding, within, pipelines.shows_keys());

@@ -67,7 +67,7 @@ impl Pipelines {
             system,
             passage,
             stamp,
-            named_key,
+            key,
         } = *subject;
         span.set_attributes([
             KeyValue::new("messaging.system", system),
@@ -95,8 +95,7 @@ impl Pipelines {
         if let Some(stamp) = stamp.filter(|stamp| self.shows_keys() || stamp.key().is_none()) {
             span.set_attribute(KeyValue::new("antecede.stamp", stamp.to_header()));
         }
-        let key = stamp.and_then(Stamp::key).or(named_key.map(|key| &**key));
-        if let Some(key) = key.filter(|_| self.shows_keys()) {
+        if let Some(key) = key().filter(|_| self.shows_keys()) {
             span.set_attribute(KeyValue::new("antecede.key", key.to_owned()));
         }
     }
@@ -288,5 +287,33 @@ impl ProcessSpan {
             .clone()
             .unwrap_or_else(|| own.context())
             .with_value(Depth(own.depth))
+    }
+}
+
+/// The OpenTelemetry context that a handler runs in. It carries a value along, so that whatever
+/// passes the context on also passes the handler.
+#[derive(Debug)]
+pub(crate) struct Carrier(Context);
+
+impl Carrier {
+    /// Where the node has no telemetry, the application's own context stays as it is.
+    pub(crate) fn new<T: Send + Sync + 'static>(span: &ProcessSpan, value: T) -> Self {
+        Self(
+            if span.own.is_some() {
+                span.context()
+            } else {
+                Context::current()
+            }
+            .with_value(value),
+        )
+    }
+
+    pub(crate) fn current_value<T: Clone + 'static>() -> Option<T> {
+        Context::map_current(|cx| cx.get::<T>().cloned())
+    }
+
+    pub(crate) fn within<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _attached = self.0.clone().attach();
+        work()
     }
 }

@@ -23,7 +23,8 @@ impl Consumer {
     antecede::__key_by!(lapin::message::Delivery, at receiver.subscription);
 
     /// As [`lapin::Consumer::set_delegate`]. Deliveries are merged in order, each just before the
-    /// delegate is called; the futures that it returns run concurrently, as ever.
+    /// delegate is called; the futures that it returns run concurrently, as ever. Each runs in its
+    /// delivery's [`Handler`](antecede::Handler).
     pub fn set_delegate<D: ConsumerDelegate + 'static>(&self, delegate: D) {
         self.raw.set_delegate(Merging {
             receiver: self.receiver.clone(),
@@ -129,8 +130,13 @@ struct Merging<D> {
 impl<D: ConsumerDelegate> lapin::ConsumerDelegate for Merging<D> {
     // lapin makes this call in the order of delivery, and only then spawns the future.
     fn on_new_delivery(&self, delivery: lapin::message::DeliveryResult) -> BoxFuture<'static, ()> {
-        self.delegate
-            .on_new_delivery(delivery.map(|raw| Some(self.receiver.deliver(raw?))))
+        let delivery = delivery.map(|raw| Some(self.receiver.deliver(raw?)));
+        let Ok(Some(message)) = &delivery else {
+            return self.delegate.on_new_delivery(delivery);
+        };
+        let handler = message.causality().handler();
+        let work = handler.call(|| self.delegate.on_new_delivery(delivery));
+        Box::pin(handler.run(work))
     }
 
     fn drop_prefetched_messages(&self) -> BoxFuture<'static, ()> {

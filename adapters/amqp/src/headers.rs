@@ -98,10 +98,8 @@ pub(crate) fn destination(exchange: &str, routing_key: &str) -> String {
     }
 }
 
-pub(crate) fn route(destination: &str, body_size: usize) -> Route<'_> {
+pub(crate) fn route(destination: &str) -> Route<'_> {
     let is_reply =
         destination.starts_with("amq.rabbitmq.reply-to") || destination.starts_with("amq.gen-");
-    Route::new(destination)
-        .temporary(is_reply)
-        .body_size(body_size)
+    Route::new(destination).temporary(is_reply)
 }

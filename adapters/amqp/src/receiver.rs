@@ -25,7 +25,7 @@ impl Receiver {
         self.subscription.read(
             raw,
             &Incoming(&raw.properties),
-            route(&destination, raw.data.len()),
+            route(&destination).body(&raw.data),
         )
     }
 

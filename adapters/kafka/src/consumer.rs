@@ -46,7 +46,7 @@ impl Receiver {
         self.subscription.read(
             raw,
             &Incoming(raw.headers()),
-            route.body_size(raw.payload_len()),
+            route.body(raw.payload().unwrap_or_default()),
         )
     }
 

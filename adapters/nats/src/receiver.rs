@@ -30,7 +30,7 @@ impl Receiver {
 
     #[inline]
     pub(crate) fn read(&self, raw: &async_nats::Message) -> Arrival {
-        let route = route(&self.inbox_prefix, &raw.subject, raw.payload.len());
+        let route = route(&self.inbox_prefix, &raw.subject).body(&raw.payload);
         self.subscription
             .read(raw, &Incoming(raw.headers.as_ref()), route)
     }

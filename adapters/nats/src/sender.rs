@@ -70,7 +70,7 @@ impl Sender {
 
     #[inline]
     pub(crate) fn route<'a>(&self, subject: &'a str, body_size: usize) -> Route<'a> {
-        route(&self.connection.inbox_prefix, subject, body_size)
+        route(&self.connection.inbox_prefix, subject).body_size(body_size)
     }
 
     /// Call it within the gate.
@@ -116,7 +116,7 @@ impl Sender {
 }
 
 #[inline]
-pub(crate) fn route<'a>(inbox_prefix: &str, subject: &'a str, body_size: usize) -> Route<'a> {
+pub(crate) fn route<'a>(inbox_prefix: &str, subject: &'a str) -> Route<'a> {
     let is_inbox = subject.starts_with("_INBOX.") || subject.starts_with(inbox_prefix);
-    Route::new(subject).temporary(is_inbox).body_size(body_size)
+    Route::new(subject).temporary(is_inbox)
 }

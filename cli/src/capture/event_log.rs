@@ -3,11 +3,13 @@
 use std::borrow::Cow;
 use std::io::{BufRead, Read};
 
-use antecede::{EventId, EventKind, FindingKind, Stamp};
+use antecede::{EventId, EventKind, Evidence, FindingKind, Stamp};
+use antecede_core::stamp::View;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
-use super::{Borrowed, Capture, Details};
+use super::{Borrowed, Capture, Details, Found};
 
 /// Two stamps of the largest size, with room to spare.
 const MAX_LINE: u64 = 1 << 20;
@@ -31,6 +33,8 @@ struct Line<'a> {
     traceparent: Option<Borrowed<'a>>,
     #[serde(default)]
     findings: Vec<Finding>,
+    #[serde(default)]
+    relayed: bool,
 }
 
 #[derive(Deserialize)]
@@ -39,6 +43,8 @@ struct Finding {
     other: Option<EventId>,
     #[serde(default)]
     missing: Vec<EventId>,
+    evidence: Option<Evidence>,
+    echo_of: Option<IgnoredAny>,
 }
 
 pub(super) fn read(name: &str, mut reader: impl BufRead, capture: &mut Capture) -> Result<()> {
@@ -91,7 +97,7 @@ fn add(text: &str, capture: &mut Capture) -> Result<()> {
         kind if kind.eq_ignore_ascii_case("local") => EventKind::Local,
         kind if kind.eq_ignore_ascii_case("unsent") => {
             let dot = capture.dot(stamp.id())?;
-            capture.unsent.insert(dot);
+            capture.writes.unsent.insert(dot);
             return Ok(());
         }
         kind => bail!("unknown `kind` {kind:?}: it is local, publish, deliver or unsent"),
@@ -112,40 +118,54 @@ fn add(text: &str, capture: &mut Capture) -> Result<()> {
         trace: traceparent.and_then(|text| text.parse().ok()),
         is_first_hand: true,
     };
+    let hearsay = Details {
+        label: None,
+        is_first_hand: false,
+        ..details
+    };
+    if line.relayed {
+        let dot = capture.add(&stamp, kind, hearsay)?.dot;
+        capture.writes.hear(dot);
+        return Ok(());
+    }
     let from = from
         .map(|text| text.trim().parse::<Stamp>().context("bad `from`"))
         .transpose()?;
-    let from = from
-        .map(|from| {
-            anyhow::Ok(
-                capture
-                    .add(
-                        &from,
-                        EventKind::Publish,
-                        Details {
-                            label: None,
-                            is_first_hand: false,
-                            ..details
-                        },
-                    )?
-                    .dot,
-            )
-        })
-        .transpose()?;
+    let message = match &from {
+        Some(from) => Some(capture.add(from, EventKind::Publish, hearsay)?.dot),
+        None => None,
+    };
     let event = capture.add(&stamp, kind, details)?;
-    (event.kind, event.is_recorded, event.from) = (Some(kind), true, from);
-    let at = event.dot;
+    event.kind = Some(kind);
+    event.is_recorded = true;
+    event.from = message;
+    let (at, destination_text) = (event.dot, event.destination);
 
-    if let Some(message) = from {
-        capture.delivered(message);
-        for finding in line.findings {
-            let other = finding
-                .other
-                .or(finding.missing.first().copied())
-                .map(|id| capture.dot(id))
-                .transpose()?;
-            capture.report(finding.kind, message, other, Some(at));
+    // Version 0.1 logged no relays, so its stamps cannot be told from those that were sent.
+    let is_stored =
+        destination.is_none() && stamp.key().is_some() && View::from(&stamp).has_account();
+    match (kind, from.zip(message)) {
+        (EventKind::Publish, _) if is_stored => _ = capture.writes.stored.insert(at),
+        (EventKind::Deliver, None) => *capture.unstamped.entry(destination_text).or_default() += 1,
+        (_, Some((from, message))) => {
+            capture.delivered(&from, stamp.id().node, View::from(&stamp).date())?;
+            for finding in line
+                .findings
+                .iter()
+                .filter(|finding| finding.echo_of.is_none())
+            {
+                let other = finding.other.or(finding.missing.first().copied());
+                let other = other.map(|id| capture.dot(id)).transpose()?;
+                let found = Found {
+                    kind: finding.kind,
+                    message,
+                    other,
+                    at: Some(at),
+                };
+                capture.report(found, finding.evidence);
+            }
         }
+        _ => {}
     }
     Ok(())
 }

@@ -6,12 +6,14 @@
 use std::time::{Duration, SystemTime};
 
 use antecede::{EventId, EventKind, FindingKind, Stamp, TraceParent};
+use antecede_core::clock::Date;
+use antecede_core::stamp::View;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;
 use url::Url;
 
-use super::{Capture, Details, Dot};
+use super::{Capture, Details, Dot, Found};
 
 const MAX_TRACES: usize = 5000;
 const LOOKBACK: Duration = Duration::from_secs(24 * 3600);
@@ -33,6 +35,9 @@ struct Span {
     trace: String,
     #[serde(rename = "spanID")]
     id: String,
+    /// In microseconds.
+    #[serde(rename = "startTime")]
+    start: Option<u64>,
     tags: Option<Vec<Tag>>,
 }
 
@@ -182,14 +187,24 @@ impl Span {
                     ..Details::default()
                 };
                 match tag("stamp") {
-                    Some(stamp) => add_message(stamp, None, details, capture).map(Some),
+                    Some(stamp) => add_message(&stamp.parse()?, None, details, capture).map(Some),
                     None => tag("id")
                         .map(|id| event(id, tag("sender"), capture))
                         .transpose(),
                 }
             });
             if let (Some(&kind), Some(message), other) = (kind, message?, other?) {
-                capture.report(kind, message, other, None);
+                let evidence = self.tag("antecede.finding.evidence");
+                let evidence = evidence.and_then(|word| serde_json::from_value(word.into()).ok());
+                capture.report(
+                    Found {
+                        kind,
+                        message,
+                        other,
+                        at: None,
+                    },
+                    evidence,
+                );
             }
             return Ok(());
         }
@@ -206,12 +221,20 @@ impl Span {
         let sender = self
             .tag("antecede.node")
             .filter(|_| self.tag("antecede.event").is_none());
-        let message = add_message(stamp, sender, details, capture)?;
+        let stamp: Stamp = stamp.parse()?;
+        let message = add_message(&stamp, sender, details, capture)?;
         if self.tag("error.type").is_some() {
-            capture.unsent.insert(message);
+            capture.writes.unsent.insert(message);
         }
         if let Some(id) = self.tag("antecede.event") {
-            capture.delivered(message);
+            let date = self
+                .start
+                .map(|micros| Date::after_epoch(Duration::from_micros(micros)));
+            capture.delivered(
+                &stamp,
+                event_id(id)?.node,
+                date.unwrap_or(View::from(&stamp).date()),
+            )?;
             add_delivery(
                 event(id, self.tag("antecede.node"), capture)?,
                 message,
@@ -225,14 +248,13 @@ impl Span {
 
 /// `sender` is the node of a send span, which for a relay is not the stamp's.
 fn add_message(
-    stamp: &str,
+    stamp: &Stamp,
     sender: Option<&str>,
     details: Details<'_>,
     capture: &mut Capture,
 ) -> Result<Dot> {
-    let stamp: Stamp = stamp.parse()?;
     let event = capture.add(
-        &stamp,
+        stamp,
         EventKind::Publish,
         Details {
             is_first_hand: sender == Some(stamp.name()),
@@ -264,14 +286,18 @@ fn add_delivery(dot: Dot, message: Dot, trace: Option<TraceParent>, capture: &mu
     (event.destination, event.key, event.has_forgotten) = (destination, key, true);
 }
 
-fn event(id: &str, name: Option<&str>, capture: &mut Capture) -> Result<Dot> {
-    let (node, counter) = id
+fn event_id(text: &str) -> Result<EventId> {
+    let (node, counter) = text
         .split_once(':')
         .context("an event's id is node:counter")?;
-    let dot = capture.dot(EventId {
+    Ok(EventId {
         node: node.parse()?,
         counter: counter.parse()?,
-    })?;
+    })
+}
+
+fn event(id: &str, name: Option<&str>, capture: &mut Capture) -> Result<Dot> {
+    let dot = capture.dot(event_id(id)?)?;
     capture.name_lane(dot, name.unwrap_or_default());
     Ok(dot)
 }

@@ -6,21 +6,26 @@ mod graph;
 mod jaeger;
 mod pairs;
 pub(crate) mod shiviz;
+mod skew;
 mod source;
+mod writes;
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::SystemTime;
 
-use antecede::{EventId, EventKind, FindingKind, NodeId, Stamp, TraceParent};
+use antecede::{EventId, EventKind, Evidence, FindingKind, NodeId, Stamp, TraceParent};
+use antecede_core::clock::{Date, Interval};
 use antecede_core::stamp::View;
 use anyhow::{Result, ensure};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 
 pub(crate) use self::graph::Graph;
 pub(crate) use self::jaeger::root as jaeger_root;
+use self::skew::{Link, Links};
 pub(crate) use self::source::Sources;
+use self::writes::Writes;
 
 /// An event's lane and counter, packed so that a million clocks stay small.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -90,6 +95,26 @@ pub(crate) struct Found {
     pub(crate) at: Option<Dot>,
 }
 
+impl Found {
+    /// A race is one finding, whichever message came first and however many nodes saw it.
+    fn race(kind: FindingKind, a: Dot, b: Dot) -> Self {
+        Self {
+            kind,
+            message: a.max(b),
+            other: Some(a.min(b)),
+            at: None,
+        }
+    }
+}
+
+/// What more is known of a conflict.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Conflict {
+    pub(crate) evidence: Option<Evidence>,
+    /// Whether a later write has read both sides.
+    pub(crate) is_settled: bool,
+}
+
 /// serde borrows a `Cow` only where it is a field's own type.
 #[derive(serde::Deserialize)]
 struct Borrowed<'a>(#[serde(borrow)] Cow<'a, str>);
@@ -110,18 +135,21 @@ pub(crate) struct Capture {
     pub(crate) lanes: Vec<Lane>,
     pub(crate) events: Vec<Event>,
     pub(crate) findings: BTreeSet<Found>,
-    /// The conflicts that a later write names both sides of in its basis.
-    pub(crate) settled: BTreeSet<Found>,
+    pub(crate) conflicts: BTreeMap<Found, Conflict>,
+    /// Comparisons of writes that were left open.
+    pub(crate) unknown: u64,
+    /// Stamps that were taken for transactions which did not commit, as far as can be told.
+    pub(crate) never_sent: usize,
+    /// How many deliveries had no stamp, by destination.
+    pub(crate) unstamped: BTreeMap<Text, u64>,
     pub(crate) texts: Vec<Box<str>>,
     clocks: Vec<Dot>,
     by_dot: HashMap<Dot, usize>,
     lane_by_id: HashMap<NodeId, usize>,
     lane_by_host: HashMap<Box<str>, usize>,
     text_by_value: HashMap<Box<str>, Text>,
-    /// The headers of messages that have a key.
-    keyed: HashMap<Dot, Box<str>>,
-    unsent: HashSet<Dot>,
-    heard: HashSet<Dot>,
+    writes: Writes,
+    links: Links,
 }
 
 impl Capture {
@@ -245,7 +273,8 @@ impl Capture {
         };
         let key = stamp.key().or(details.key);
         if kind == EventKind::Publish && key.is_some() {
-            self.keyed
+            self.writes
+                .headers
                 .entry(dot)
                 .or_insert_with(|| stamp.to_header().into());
         }
@@ -269,30 +298,40 @@ impl Capture {
         Ok(event)
     }
 
-    /// A race is one finding, whichever message came first and however many nodes saw it.
-    fn report(&mut self, kind: FindingKind, message: Dot, other: Option<Dot>, at: Option<Dot>) {
-        self.findings.insert(match (kind, other) {
-            (FindingKind::Conflict | FindingKind::Concurrent, Some(other)) => Found {
-                kind,
-                message: message.max(other),
-                other: Some(message.min(other)),
-                at: None,
-            },
-            _ => Found {
-                kind,
-                message,
-                other,
-                at,
-            },
-        });
+    /// Notes that a node got a message, at this date by its own clock.
+    fn delivered(&mut self, message: &Stamp, receiver: NodeId, date: Date) -> Result<()> {
+        let dot = self.dot(message.id())?;
+        self.writes.hear(dot);
+        let link = Link {
+            sender: message.id().node,
+            receiver,
+        };
+        self.links.observe(link, View::from(message).date(), date);
+        Ok(())
+    }
+
+    /// Takes a finding that a node recorded. Conflicts are judged afresh when reading ends.
+    fn report(&mut self, found: Found, evidence: Option<Evidence>) {
+        match (found.kind, found.other) {
+            (FindingKind::Conflict, Some(other)) => {
+                let pair = [found.message.max(other), found.message.min(other)];
+                let recorded = self.writes.recorded.entry(pair).or_default();
+                *recorded = evidence.or(*recorded);
+            }
+            (FindingKind::Concurrent, Some(other)) => {
+                self.findings
+                    .insert(Found::race(found.kind, found.message, other));
+            }
+            _ => _ = self.findings.insert(found),
+        }
     }
 
     /// Ends reading.
-    fn finish(&mut self) -> Result<()> {
+    fn finish(&mut self, window: Interval) -> Result<()> {
         for lane in &mut self.lanes {
             lane.events
                 .sort_unstable_by_key(|&event| self.events[event].dot);
         }
-        self.find_conflicts()
+        self.find_conflicts(window)
     }
 }

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
+use antecede_core::clock::Interval;
+use antecede_core::detect::Limits;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -16,13 +18,16 @@ const PEEK: u64 = 256 * 1024;
 
 #[derive(Args)]
 pub(crate) struct Sources {
-    /// Event logs or their folder, a Jaeger download, GoVector or ShiViz logs, `-` for standard input, or a Jaeger
-    /// URL: its root for all services, a search, or one trace
+    /// Event logs or their folder, a Jaeger download, GoVector or ShiViz logs, `-` for standard
+    /// input, or a Jaeger URL: its root for all services, a search, or one trace
     #[arg(required = true, value_name = "SOURCE")]
     sources: Vec<String>,
     /// Read files as ShiViz logs, by a regular expression with the groups host, clock and event
     #[arg(long, value_name = "REGEX")]
     pattern: Option<String>,
+    /// How close in time two writes without a basis must be to race [default: 60]
+    #[arg(long, value_name = "SECONDS")]
+    window: Option<u32>,
 }
 
 impl Sources {
@@ -30,6 +35,7 @@ impl Sources {
         Self {
             sources: vec![path.to_string_lossy().into_owned()],
             pattern: None,
+            window: None,
         }
     }
 
@@ -53,7 +59,10 @@ impl Sources {
             }
         }
         ensure!(!capture.events.is_empty(), "the sources hold no events");
-        capture.finish()?;
+        let window = self
+            .window
+            .map(|seconds| Interval::from_secs(seconds.into()));
+        capture.finish(window.unwrap_or(Limits::default().window))?;
         Ok(capture)
     }
 

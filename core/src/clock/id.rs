@@ -22,6 +22,11 @@ impl NodeId {
         Self(bits & (u64::MAX >> 8))
     }
 
+    /// The first four digits, which tell the nodes of one name apart in text for people.
+    pub fn short(self) -> impl fmt::Display {
+        format!("{:04x}", self.0 >> 40)
+    }
+
     /// Seeds a node's hash maps, so that keys which collide in one node don't in every node.
     pub(crate) fn seed(self) -> Seed {
         Seed::with_seed(self.0)
@@ -89,6 +94,13 @@ pub struct EventId {
     pub node: NodeId,
     /// Its place among that node's events, from 1.
     pub counter: u64,
+}
+
+impl EventId {
+    /// Whether a stamp could hold it.
+    pub(crate) fn is_in_range(self) -> bool {
+        (1..1 << 59).contains(&self.counter)
+    }
 }
 
 impl fmt::Display for EventId {

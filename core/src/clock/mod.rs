@@ -17,6 +17,7 @@ pub(crate) use self::forgetting::Activity;
 pub use self::id::{EventId, NodeId, ParseIdError};
 pub(crate) use self::id::{IdBytes, Map, Seed};
 pub(crate) use self::packed::{Column, Ids, Packed, RangeBytes, range_to_bytes};
+pub(crate) use self::repr::ClockRepr;
 pub(crate) use self::time::DateBytes;
 pub use self::time::{Date, Interval};
 pub use self::vector::Clock;

@@ -61,7 +61,7 @@ impl Clock {
                 None => event.to_string(),
                 // Replicas and restarts share a name.
                 Some(name) if namesakes.len() > 1 => {
-                    format!("{name}#{:.4}:{}", event.node.to_string(), event.counter)
+                    format!("{name}#{}:{}", event.node.short(), event.counter)
                 }
                 Some(name) => format!("{name}:{}", event.counter),
             }));

@@ -1,20 +1,23 @@
 //! Takes each message to the tables that it belongs in.
 
 use super::finding::{Finding, FindingKind, Verdict};
+use super::lag::Offsets;
 use super::lateness::{Latest, find_late};
 use super::message::{Lane, Message, Spot, SubscriptionId};
 use super::races::Hearing;
-use super::recent::{Identity, Receipt, Recent};
+use super::recent::{Novelty, Receipt, Recent};
 use super::route::Place;
+use super::standing::{Evidence, Party, Standing, Viewpoint, evidence};
 use super::table::Table;
 use super::writes::Writes;
-use crate::clock::{Interval, NodeId};
+use crate::clock::{Date, Interval, NodeId};
 use crate::stamp::text::digest;
+use crate::stamp::{Excuses, Stamp};
 
 /// For destinations and for lanes, each. They have tables of their own so that traffic without
 /// keys can never push a key out.
 const MAX_PLACES: usize = 4096;
-const MAX_PLACE_BYTES: usize = 4 << 20;
+const MAX_PLACE_BYTES: usize = 3 << 20;
 
 /// How much a [`Detector`] remembers, and what it counts as close in time.
 #[derive(Clone, Copy, Debug)]
@@ -36,7 +39,7 @@ impl Default for Limits {
         Self {
             window: Interval::from_secs(60),
             max_keys: 100_000,
-            max_key_bytes: 32 << 20,
+            max_key_bytes: 48 << 20,
             max_heads: 16,
             max_remembered: 10_000,
         }
@@ -90,9 +93,9 @@ impl Detector {
 
     /// Judges a message that is no delivery: one that the node has sent, or one from a log. Only
     /// races are looked for.
-    pub fn written(&mut self, message: &Message<'_>) -> Verdict {
+    pub fn written(&mut self, message: &Message<'_>, offsets: &dyn Offsets) -> Verdict {
         let mut verdict = Verdict::default();
-        self.judge(self.hearing(message, false), None, &mut verdict);
+        self.judge(self.hearing(message, offsets), &mut verdict);
         verdict
     }
 
@@ -103,42 +106,68 @@ impl Detector {
         message: &Message<'_>,
         subscription: SubscriptionId,
         is_news: bool,
+        offsets: &dyn Offsets,
     ) -> Verdict {
         let mut verdict = Verdict::default();
         let spot = Spot::new(subscription, message.passage);
         let receipt = Receipt {
-            identity: Identity {
-                subscription,
-                event: message.stamp.id(),
-            },
+            subscription,
+            event: message.stamp.id(),
+            body: message.passage.body,
             spot,
         };
-        let is_duplicate = !is_news && self.recent.has(receipt);
+        let novelty = if is_news {
+            Novelty::New
+        } else {
+            self.recent.novelty(receipt)
+        };
         self.recent.push(receipt);
-        if is_duplicate {
+        match novelty {
+            Novelty::New => {
+                let hearing = Hearing {
+                    is_news,
+                    delivered: Some(spot),
+                    ..self.hearing(message, offsets)
+                };
+                self.judge(hearing, &mut verdict);
+            }
+            Novelty::Duplicate => {}
+            // The stamp says nothing of when this message was made.
+            Novelty::CopiedStamp => return verdict,
+        }
+
+        if !is_news {
+            self.find_late(message, spot, &mut verdict);
+        }
+        if novelty == Novelty::Duplicate {
             verdict.findings.push(Finding::new(
                 FindingKind::Duplicate,
                 message.sighting(),
                 None,
             ));
-            return verdict;
-        }
-
-        self.judge(self.hearing(message, is_news), Some(spot), &mut verdict);
-        if !message.passage.is_temporary {
-            self.lanes.update(
-                spot.lane,
-                || Latest::new(self.own.seed()),
-                |latest| {
-                    // A message with a key is late only against the others on that key.
-                    if !is_news && message.key().is_none() {
-                        find_late(latest.unknown_to(message), message, spot, &mut verdict);
-                    }
-                    latest.put(message, spot);
-                },
-            );
+        } else if !message.passage.is_temporary {
+            let empty = || Latest::new(self.own.seed());
+            self.lanes
+                .update(spot.lane, empty, |latest| latest.put(message, spot));
         }
         verdict
+    }
+
+    /// What a write on this key inherits from the heads that the node has been delivered.
+    pub(crate) fn lend_excuses(&self, key: &[u8], excuses: &mut Excuses) {
+        let heads = self
+            .keys
+            .peek(&digest(key))
+            .into_iter()
+            .flat_map(Writes::heads);
+        for head in heads.filter(|head| head.event.node != self.own) {
+            excuses.extend(head.stamp().view().excuses());
+        }
+    }
+
+    /// When the latest key to be evicted had last been written, if one has gone since the last call.
+    pub(crate) fn take_eviction(&mut self) -> Option<Date> {
+        self.keys.take_eviction()
     }
 
     /// How full it is, and what it has dropped.
@@ -153,32 +182,34 @@ impl Detector {
         }
     }
 
-    fn hearing<'a>(&self, new: &'a Message<'a>, is_news: bool) -> Hearing<'a> {
-        let is_own = new.stamp.id().node == self.own;
+    fn hearing<'a>(&self, new: &'a Message<'a>, offsets: &'a dyn Offsets) -> Hearing<'a> {
+        let viewpoint = Viewpoint {
+            own: self.own,
+            offsets,
+        };
         Hearing {
             new,
-            is_news,
-            is_own,
+            is_news: false,
+            delivered: None,
             window: self.limits.window,
+            viewpoint,
         }
     }
 
-    fn judge(&mut self, hearing: Hearing<'_>, delivered: Option<Spot>, verdict: &mut Verdict) {
-        let (new, key) = (hearing.new, hearing.new.key());
+    fn judge(&mut self, hearing: Hearing<'_>, verdict: &mut Verdict) {
+        let Hearing { new, delivered, .. } = hearing;
+        let key = new.key();
         let judge = |writes: &mut Writes| {
-            let known = writes.find(new.stamp.id());
-            let is_known = known.is_some();
-            if let Some(record) = known {
-                record.delivered = delivered.or(record.delivered);
+            if let Some(known) = writes.find(new.stamp.id()) {
+                known.delivered = delivered.or(known.delivered);
+                return;
             }
-            let is_head = !is_known && hearing.judge(writes, verdict);
-            if let Some(spot) = delivered.filter(|_| !hearing.is_news && key.is_some()) {
-                find_late(writes.iter().map(|write| &write.record), new, spot, verdict);
-            }
-            if !is_known {
-                writes.push(new, delivered, is_head);
-                self.heads_evicted += u64::from(writes.limit_heads(self.limits.max_heads));
-            }
+            let is_head = match key {
+                Some(_) => hearing.judge_write(writes, verdict),
+                None => hearing.judge_unkeyed(writes, verdict),
+            };
+            writes.push(new, delivered, is_head);
+            self.heads_evicted += u64::from(writes.limit_heads(self.limits.max_heads));
         };
         if let Some(key) = key {
             self.keys.update(digest(key), Writes::default, judge);
@@ -186,4 +217,41 @@ impl Detector {
             self.places.update(place, Writes::default, judge);
         }
     }
+
+    /// A message with a key can be overtaken only by another on that key.
+    fn find_late(&self, new: &Message<'_>, spot: Spot, verdict: &mut Verdict) {
+        if let Some(key) = new.key() {
+            let earlier = self
+                .keys
+                .peek(&digest(key))
+                .into_iter()
+                .flat_map(Writes::records);
+            find_late(earlier, new, spot, verdict);
+        } else if let Some(latest) = self
+            .lanes
+            .peek(&spot.lane)
+            .filter(|_| !new.passage.is_temporary)
+        {
+            find_late(latest.unknown_to(new), new, spot, verdict);
+        }
+    }
+}
+
+/// Whether two stamps are of writes on one key of which neither has read the other, taking their
+/// dates to be right. If so, it says what that rests on.
+pub fn are_rivals(first: &Stamp, second: &Stamp) -> Option<Evidence> {
+    if first == second || first.key()? != second.key()? {
+        return None;
+    }
+    let (first, second) = (first.view(), second.view());
+    let viewpoint = Viewpoint {
+        own: NodeId::default(),
+        offsets: &(),
+    };
+    let party = |write| Party {
+        write,
+        is_delivered: true,
+    };
+    let races = viewpoint.standing(party(first), party(second)) == Standing::Races;
+    races.then(|| evidence(first, second))
 }

@@ -3,21 +3,22 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::sighting::Sighting;
+use super::standing::Evidence;
 use crate::clock::EventId;
-use crate::stamp::{Relation, text};
+use crate::stamp::text::digest;
 
 /// What a [`Finding`] says of a message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum FindingKind {
-    /// Two messages on one key, neither written knowing the other. The only alarm.
+    /// Two writes on one key, of which neither has read the other. The only alarm.
     Conflict,
     /// The same of two messages without a key, on one destination.
     Concurrent,
     /// It happened before a message that was delivered earlier.
     Late,
-    /// This subscription had it recently.
+    /// This subscription had it recently, with the same payload.
     Duplicate,
     /// The ordering stage released it without a predecessor.
     Gap,
@@ -67,6 +68,8 @@ pub struct Finding {
     message: Sighting,
     other: Option<Sighting>,
     missing: Vec<EventId>,
+    evidence: Option<Evidence>,
+    echo_of: Option<[EventId; 2]>,
 }
 
 impl Finding {
@@ -76,6 +79,21 @@ impl Finding {
             message,
             other,
             missing: Vec::new(),
+            evidence: None,
+            echo_of: None,
+        }
+    }
+
+    pub(super) fn conflict(
+        message: Sighting,
+        other: Sighting,
+        evidence: Evidence,
+        echo_of: Option<[EventId; 2]>,
+    ) -> Self {
+        Self {
+            evidence: Some(evidence),
+            echo_of,
+            ..Self::new(FindingKind::Conflict, message, Some(other))
         }
     }
 
@@ -113,69 +131,38 @@ impl Finding {
 
     /// An id that every node and every replay gives to this finding, whichever message came first.
     pub fn id(&self) -> String {
-        let mut events =
-            [Some(&self.message), self.other()].map(|seen| Some(seen?.stamp().id().to_string()));
-        events.sort();
-        let [first, second] = events.map(Option::unwrap_or_default);
-        let digest = text::digest(format!("{} {first} {second}", self.kind).as_bytes());
-        format!("{:016x}", digest as u64)
+        id(
+            self.kind,
+            [Some(&self.message), self.other()].map(|seen| Some(seen?.stamp().id())),
+        )
+    }
+
+    /// For a `conflict`, what it rests on.
+    pub fn evidence(&self) -> Option<Evidence> {
+        self.evidence
+    }
+
+    /// If this only repeats an earlier conflict, the [`id`](Self::id) of that one.
+    ///
+    /// After an update is lost, each later write on the key is unaware of it too. Such an echo is no
+    /// alarm, and is left out of spans, metrics and reports.
+    pub fn echo_of(&self) -> Option<String> {
+        self.echo_of
+            .map(|events| id(FindingKind::Conflict, events.map(Some)))
+    }
+
+    /// Whether it is an [echo](Self::echo_of).
+    pub fn is_echo(&self) -> bool {
+        self.echo_of.is_some()
     }
 }
 
-impl fmt::Display for Finding {
-    // Names, keys and destinations are others' text, so control characters are escaped.
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let describe = |seen: &Sighting| {
-            let (name, counter) = (
-                seen.stamp().name().escape_debug(),
-                seen.stamp().id().counter,
-            );
-            format!("{name}:{counter} on {}", seen.destination().escape_debug())
-        };
-        let (message, other) = (
-            describe(&self.message),
-            self.other().map(describe).unwrap_or_default(),
-        );
-        write!(f, "{}", self.kind)?;
-        if let Some(key) = self.key() {
-            write!(f, " on key {key:?}")?;
-        }
-        match self.kind {
-            FindingKind::Conflict => {
-                match self
-                    .other()
-                    .map(|other| self.message.stamp().relation(other.stamp()))
-                {
-                    Some(Relation::After) => {
-                        write!(
-                            f,
-                            ": {message} had heard of {other}, but was not based on it"
-                        )
-                    }
-                    Some(Relation::Before) => {
-                        write!(
-                            f,
-                            ": {other} had heard of {message}, but was not based on it"
-                        )
-                    }
-                    _ => write!(
-                        f,
-                        ": {message} and {other} were written unaware of each other"
-                    ),
-                }
-            }
-            FindingKind::Concurrent => {
-                write!(f, ": {message} and {other} were sent unaware of each other")
-            }
-            FindingKind::Late => write!(
-                f,
-                ": {message} came after {other}, which it happened before"
-            ),
-            FindingKind::Duplicate => write!(f, ": {message} came again"),
-            FindingKind::Gap => {
-                let missing: Vec<_> = self.missing.iter().map(EventId::to_string).collect();
-                write!(f, ": {message} was released without {}", missing.join(", "))
-            }
-        }
-    }
+fn id(kind: FindingKind, events: [Option<EventId>; 2]) -> String {
+    let mut events = events.map(|event| event.map(|it| it.to_string()).unwrap_or_default());
+    events.sort();
+    let [first, second] = events;
+    format!(
+        "{:016x}",
+        digest(format!("{kind} {first} {second}").as_bytes()) as u64
+    )
 }

@@ -4,7 +4,7 @@ use super::finding::{Finding, FindingKind, Verdict};
 use super::message::{Message, Spot};
 use super::record::Record;
 use super::table::Slot;
-use crate::clock::{Answer, Map, NodeId, Seed};
+use crate::clock::{Answer, Date, Map, NodeId, Seed};
 
 const MAX_SENDERS: usize = 256;
 
@@ -17,7 +17,7 @@ pub(super) fn find_late<'a>(
 ) {
     let (stamp, mut is_unknown) = (new.stamp.view(), false);
     for earlier in earlier.filter(|it| it.delivered.is_some_and(|earlier| !spot.rewinds(earlier))) {
-        if stamp.follows(earlier.event) == Answer::Yes {
+        if earlier.event.id() == new.stamp.id() || stamp.follows(earlier.event) == Answer::Yes {
             continue;
         }
         match earlier.stamp().view().follows(stamp.event()) {
@@ -106,6 +106,14 @@ impl Latest {
 impl Slot for Latest {
     fn heap_bytes(&self) -> usize {
         self.record_bytes + self.by_sender.capacity() * size_of::<(NodeId, Numbered)>() * 8 / 7
+    }
+
+    fn last_used(&self) -> Date {
+        self.by_sender
+            .values()
+            .map(|it| it.record.arrived)
+            .max()
+            .unwrap_or_default()
     }
 
     fn shrink(&mut self) {

@@ -1,125 +1,215 @@
 //! Judges a message against the others on its key or destination.
 
+use super::disputes::{Dispute, Disputes};
 use super::finding::{Finding, FindingKind, Verdict};
-use super::message::Message;
+use super::message::{Message, Spot};
 use super::record::Record;
-use super::writes::Writes;
-use crate::clock::{Answer, Date, Interval};
+use super::standing::{Ground, Party, Standing, Viewpoint, evidence};
+use super::writes::{Write, Writes};
+use crate::clock::{Answer, Date, EventId, Interval};
+use crate::stamp::{Rule, TOLERANCE, View};
 
 /// One message's turn before the judge.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 pub(super) struct Hearing<'a> {
     pub(super) new: &'a Message<'a>,
     /// Whether the node's clock certainly did not cover the message. Then no clock that the node
-    /// has merged covers it either, and those need not be opened.
+    /// has merged covers it either.
     pub(super) is_news: bool,
-    /// Whether this node sent it.
-    pub(super) is_own: bool,
+    /// Where it came, if it is a delivery.
+    pub(super) delivered: Option<Spot>,
     pub(super) window: Interval,
+    pub(super) viewpoint: Viewpoint<'a>,
 }
 
 impl Hearing<'_> {
-    /// Reports the heads that the message raced, and retires those that it read. Returns whether it
-    /// is a head itself.
-    #[inline]
-    pub(super) fn judge(&self, writes: &mut Writes, verdict: &mut Verdict) -> bool {
-        let stamp = self.new.stamp.view();
-        let mut has_read_all = true;
-        for head in writes.heads_mut() {
-            head.is_head = stamp.has_read(head.record.event) != Answer::Yes;
-            has_read_all &= !head.is_head;
-        }
-        has_read_all || self.judge_closely(writes, verdict)
-    }
-
-    fn judge_closely(&self, writes: &Writes, verdict: &mut Verdict) -> bool {
-        if writes
-            .iter()
-            .any(|write| self.was_read_by(&write.record) == Answer::Yes)
-        {
-            self.judge_superseded(writes, verdict);
-            return false;
-        }
-
-        let heads = writes
-            .iter()
-            .filter(|write| write.is_head)
-            .map(|write| &write.record);
+    /// Judges a message without a key, by its clock alone. Returns whether it is a head.
+    pub(super) fn judge_unkeyed(&self, writes: &mut Writes, verdict: &mut Verdict) -> bool {
+        let new = self.new.stamp.view();
+        writes.retire(|head| new.follows(head.event) == Answer::Yes);
         let mut latest_rival = None;
-        for head in heads.filter(|head| self.is_worth_reporting(head)) {
-            match self.races(head) {
-                Answer::Yes if self.new.key().is_some() => {
-                    verdict
-                        .findings
-                        .push(self.finding(FindingKind::Conflict, head));
-                }
+        let mut unknown = 0;
+        for head in writes.heads() {
+            let reverse = if self.is_news {
+                Answer::No
+            } else {
+                head.stamp().view().follows(new.event())
+            };
+            match (new.follows(head.event), reverse) {
+                (_, Answer::Yes) => return false,
+                _ if !self.is_close(head) => {}
                 // On a busy destination nearly all heads are rivals, so one stands for them all.
-                Answer::Yes => latest_rival = Some(head),
-                Answer::Unknown => verdict.unknown += 1,
-                Answer::No => {}
+                (Answer::No, Answer::No) => latest_rival = Some(head),
+                _ => unknown += 1,
             }
         }
-        let concurrent = latest_rival.map(|head| self.finding(FindingKind::Concurrent, head));
-        verdict.findings.extend(concurrent);
+        verdict.unknown += unknown;
+        verdict.findings.extend(latest_rival.map(|head| {
+            Finding::new(
+                FindingKind::Concurrent,
+                self.new.sighting(),
+                Some(head.sighting()),
+            )
+        }));
         true
     }
 
-    /// A write can arrive after the one that settled its race. The race was real all the same.
-    #[cold]
-    fn judge_superseded(&self, writes: &Writes, verdict: &mut Verdict) {
-        let (id, records) = (
-            self.new.stamp.id(),
-            writes.iter().map(|write| &write.record),
-        );
-        // After a later write of its sender, this may be a copy of one that was judged before.
-        let is_senders_later =
-            |it: &Record| it.event.node == id.node && it.event.counter() > id.counter;
-        if self.new.key().is_none() || self.is_own || records.clone().any(is_senders_later) {
-            return;
-        }
-        let rivals =
-            records.filter(|it| self.is_worth_reporting(it) && self.races(it) == Answer::Yes);
-        verdict
-            .findings
-            .extend(rivals.map(|rival| self.finding(FindingKind::Conflict, rival)));
+    /// Reports the heads that a write raced, and retires those that it read. Returns whether it is a
+    /// head itself.
+    #[inline]
+    pub(super) fn judge_write(&self, writes: &mut Writes, verdict: &mut Verdict) -> bool {
+        let new = self.new.stamp.view();
+        let has_read_all = writes.retire(|head| new.has_read(head.event) == Answer::Yes);
+        has_read_all || self.judge_closely(writes, verdict)
     }
 
-    /// Whether neither of the two has read the other.
-    fn races(&self, other: &Record) -> Answer {
-        match (
-            self.new.stamp.view().has_read(other.event),
-            self.was_read_by(other),
-        ) {
-            (Answer::Yes, _) | (_, Answer::Yes) => Answer::No,
-            (Answer::No, Answer::No) => Answer::Yes,
-            _ => Answer::Unknown,
+    fn judge_closely(&self, writes: &mut Writes, verdict: &mut Verdict) -> bool {
+        let new = self.new.stamp.view();
+        let (writes, disputes) = writes.parts();
+        let (mut rivals, mut is_superseded) = (Vec::new(), false);
+        for (at, write) in writes.iter_mut().enumerate() {
+            let record = &write.record;
+            if !write.is_head && new.has_read(record.event) == Answer::Yes {
+                continue;
+            }
+            let standing = self
+                .viewpoint
+                .standing(self.party(), party(record, record.stamp().view()));
+            let counts = new.has_basis() || record.has_basis || self.is_close(record);
+            let is_open = matches!(
+                standing,
+                Standing::Unknown
+                    | Standing::Follows(Ground::BrokenPath)
+                    | Standing::Precedes(Ground::BrokenPath)
+            );
+            verdict.unknown += u32::from(is_open && counts && write.is_head);
+            match standing {
+                Standing::Follows(_) => write.is_head = false,
+                Standing::Precedes(_) => is_superseded = true,
+                Standing::Races if counts => rivals.push(at),
+                Standing::Races | Standing::Unknown => {}
+            }
         }
+
+        let mut inherited = None;
+        if !is_superseded {
+            rivals.retain(|&at| writes[at].is_head);
+        } else if rivals.is_empty() || self.may_be_judged_already(writes) {
+            rivals.clear();
+        } else {
+            // It has arrived after a write that read it. Its races were real all the same.
+            inherited = self.dispute_of_its_reader(writes, disputes);
+        }
+        for at in rivals {
+            let rival = &mut writes[at];
+            let finding = self.report(&rival.record, inherited, disputes);
+            // Nothing will read a lost write, so it would echo for as long as its key lives.
+            rival.is_head &= !finding.is_echo() || self.is_close(&rival.record);
+            verdict.findings.push(finding);
+        }
+        !is_superseded
     }
 
-    fn was_read_by(&self, other: &Record) -> Answer {
-        // A basis can name a write that its node never merged, such as one read from a row.
-        if self.is_news && !other.has_basis {
-            return Answer::No;
+    /// The node's own writes are judged when they are sent. And one that comes after a later write
+    /// of its sender may be a second copy.
+    fn may_be_judged_already(&self, writes: &[Write]) -> bool {
+        let id = self.new.stamp.id();
+        let is_later = |it: EventId| it.node == id.node && it.counter > id.counter;
+        id.node == self.viewpoint.own || writes.iter().any(|it| is_later(it.record.event.id()))
+    }
+
+    /// A conflict that was reported of a later write on the new one's branch, which came first.
+    fn dispute_of_its_reader(&self, writes: &[Write], disputes: &Disputes) -> Option<[EventId; 2]> {
+        let new = self.new.stamp.view().event();
+        let stamps = writes.iter().map(|write| write.record.stamp());
+        let readers: Vec<_> = stamps
+            .filter(|it| it.view().has_read(new) == Answer::Yes)
+            .collect();
+        let has_it_on_one_branch = |dispute: &&Dispute| {
+            let branches = readers
+                .iter()
+                .map(|it| dispute.branches(it.view(), self.viewpoint, self.window));
+            let [first, second] = branches.fold([false; 2], |[a, b], [c, d]| [a || c, b || d]);
+            first != second
+        };
+        disputes
+            .all()
+            .iter()
+            .find(has_it_on_one_branch)
+            .map(Dispute::ids)
+    }
+
+    fn report(
+        &self,
+        rival: &Record,
+        echo_of: Option<[EventId; 2]>,
+        disputes: &mut Disputes,
+    ) -> Finding {
+        let (new, stamp) = (self.new.stamp.view(), rival.stamp());
+        let other = stamp.view();
+        let echo_of = echo_of.or_else(|| {
+            self.first_finding(other, disputes)
+                .filter(|_| !self.overlaps(rival))
+        });
+        if echo_of.is_none() {
+            disputes.push(Dispute::new(self.party(), party(rival, other)));
         }
-        other.stamp().view().has_read(self.new.stamp.view().event())
+        let (message, rival) = (self.new.sighting(), rival.sighting());
+        Finding::conflict(message, rival, evidence(new, other), echo_of)
+    }
+
+    /// The reported conflict that has the new write on one branch, and `other` on the other.
+    fn first_finding(&self, other: View<'_>, disputes: &Disputes) -> Option<[EventId; 2]> {
+        let new = self.new.stamp.view();
+        let parts_them = |dispute: &&Dispute| {
+            let branches = |write| dispute.branches(write, self.viewpoint, self.window);
+            let ours = branches(new);
+            ours.contains(&true) && {
+                let theirs = branches(other);
+                ours[0] && theirs[1] || ours[1] && theirs[0]
+            }
+        };
+        disputes.all().iter().find(parts_them).map(Dispute::ids)
+    }
+
+    /// Whether the new write read its store before `rival` was made, and so has overwritten that
+    /// unread. This is a lost update of its own, whatever came before.
+    fn overlaps(&self, rival: &Record) -> bool {
+        let new = self.new.stamp.view();
+        let lasted = new.date().since(new.began());
+        // After a broken path, the state may as well have come in the message.
+        let has_read_a_store = new
+            .account()
+            .is_some_and(|it| it.summary.rule != Rule::Node && !it.summary.has_broken_path);
+        // The arrivals must agree, or a write dated in the future would overlap all that follows it.
+        has_read_a_store
+            && lasted > Interval::default()
+            && new.began() < rival.event.date
+            && self.new.arrived - lasted <= rival.arrived + TOLERANCE
+    }
+
+    fn party(&self) -> Party<'_> {
+        Party {
+            write: self.new.stamp.view(),
+            is_delivered: self.delivered.is_some(),
+        }
     }
 
     /// Without a basis, only messages that are close in time count. Otherwise one restart of a
     /// service that only publishes would make a race of each of its later messages.
-    fn is_worth_reporting(&self, other: &Record) -> bool {
-        let new = self.new.stamp.view();
+    fn is_close(&self, other: &Record) -> bool {
+        let date = self.new.stamp.view().date();
         let near = |a: Date, b: Date| a.distance(b) <= self.window;
         // Arrivals stand in for dates where one host's clock is wrong, but not in a replay, where
         // both messages are old.
-        let is_one_fresh =
-            near(new.date(), self.new.arrived) || near(other.event.date, other.arrived);
-        new.has_basis()
-            || other.has_basis
-            || near(new.date(), other.event.date)
-            || near(self.new.arrived, other.arrived) && is_one_fresh
+        let is_one_fresh = near(date, self.new.arrived) || near(other.event.date, other.arrived);
+        near(date, other.event.date) || near(self.new.arrived, other.arrived) && is_one_fresh
     }
+}
 
-    fn finding(&self, kind: FindingKind, other: &Record) -> Finding {
-        Finding::new(kind, self.new.sighting(), Some(other.sighting()))
+fn party<'a>(record: &Record, write: View<'a>) -> Party<'a> {
+    Party {
+        write,
+        is_delivered: record.delivered.is_some(),
     }
 }

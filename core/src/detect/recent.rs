@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use super::message::{Spot, SubscriptionId};
+use super::route::BodyDigest;
 use crate::clock::{EventId, Map, Seed};
 
 #[derive(Debug)]
@@ -18,16 +19,46 @@ pub(super) struct Recent {
     indexed: u64,
 }
 
+/// A stamp in one subscription, with one payload or with any.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(super) struct Identity {
-    pub(super) subscription: SubscriptionId,
-    pub(super) event: EventId,
+struct Identity {
+    subscription: SubscriptionId,
+    event: EventId,
+    body: Option<BodyDigest>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Receipt {
-    pub(super) identity: Identity,
+    pub(super) subscription: SubscriptionId,
+    pub(super) event: EventId,
+    pub(super) body: BodyDigest,
     pub(super) spot: Spot,
+}
+
+impl Receipt {
+    /// As this very message, and as any that carries its stamp.
+    fn identities(&self) -> [Identity; 2] {
+        let Self {
+            subscription,
+            event,
+            ..
+        } = *self;
+        [Some(self.body), None].map(|body| Identity {
+            subscription,
+            event,
+            body,
+        })
+    }
+}
+
+/// Whether a subscription has had a message before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Novelty {
+    /// It has not, or has been taken back to before it.
+    New,
+    Duplicate,
+    /// It has had the stamp on another payload, so something on the way has copied the stamp.
+    CopiedStamp,
 }
 
 impl Recent {
@@ -47,30 +78,43 @@ impl Recent {
 
     #[inline]
     pub(super) fn push(&mut self, receipt: Receipt) {
-        if self.log.len() >= self.capacity
-            && let Some(oldest) = self.log.pop_front()
-        {
-            let is_indexed = self.evicted < self.indexed;
-            if is_indexed && self.index.get(&oldest.identity) == Some(&self.evicted) {
-                self.index.remove(&oldest.identity);
+        if self.log.len() >= self.capacity {
+            if self.evicted < self.indexed {
+                self.unindex_oldest();
             }
+            self.log.pop_front();
             self.evicted += 1;
         }
         self.log.push_back(receipt);
     }
 
-    /// Whether the subscription has had the message before, other than through a rewind.
-    pub(super) fn has(&mut self, new: Receipt) -> bool {
+    pub(super) fn novelty(&mut self, new: Receipt) -> Novelty {
         let end = self.evicted + self.log.len() as u64;
         for number in self.indexed.max(self.evicted)..end {
-            self.index.insert(self.numbered(number).identity, number);
+            self.index.extend(
+                self.numbered(number)
+                    .identities()
+                    .map(|identity| (identity, number)),
+            );
         }
         self.indexed = end;
-        let earlier = self
-            .index
-            .get(&new.identity)
-            .map(|&number| self.numbered(number));
-        earlier.is_some_and(|earlier| !new.spot.rewinds(earlier.spot))
+        match new
+            .identities()
+            .map(|it| self.index.get(&it).map(|&number| self.numbered(number)))
+        {
+            [Some(same), _] if new.spot.rewinds(same.spot) => Novelty::New,
+            [Some(_), _] => Novelty::Duplicate,
+            [None, Some(_)] => Novelty::CopiedStamp,
+            [None, None] => Novelty::New,
+        }
+    }
+
+    fn unindex_oldest(&mut self) {
+        for identity in self.numbered(self.evicted).identities() {
+            if self.index.get(&identity) == Some(&self.evicted) {
+                self.index.remove(&identity);
+            }
+        }
     }
 
     fn numbered(&self, number: u64) -> Receipt {

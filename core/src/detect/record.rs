@@ -1,12 +1,11 @@
 //! What is kept of one message.
 
 use super::message::{Message, Spot};
-use super::route::Destination;
 use super::sighting::Sighting;
 use super::trace_parent::TraceIds;
 use crate::clock::{Date, Entry};
 use crate::stamp::Reopened;
-use crate::stamp::text::Key;
+use crate::stamp::text::{Destination, Key};
 
 /// What an allocator adds to each block, about.
 pub(super) const BLOCK_OVERHEAD: usize = 16;

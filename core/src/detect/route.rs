@@ -1,15 +1,14 @@
 //! Where a message goes or came from.
 
+use std::fmt;
+
 use twox_hash::XxHash3_64;
 
 use super::trace_parent::TraceParent;
-use crate::stamp::text::Bounded;
-
-/// Longer destinations are shortened before they are remembered or reported.
-pub(super) type Destination = Bounded<512>;
+use crate::stamp::text::Destination;
 
 /// Where a message goes or came from.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 #[must_use]
 pub struct Route<'a> {
     destination: &'a str,
@@ -17,6 +16,7 @@ pub struct Route<'a> {
     record_key: Option<&'a [u8]>,
     position: Option<Position>,
     body_size: usize,
+    body: Option<&'a [u8]>,
 }
 
 /// A message's place in a broker's log.
@@ -37,6 +37,7 @@ impl<'a> Route<'a> {
             record_key: None,
             position: None,
             body_size: 0,
+            body: None,
         }
     }
 
@@ -65,12 +66,23 @@ impl<'a> Route<'a> {
     pub fn body_size(self, body_size: usize) -> Self {
         Self { body_size, ..self }
     }
+
+    /// A delivery's payload, in place of [`body_size`](Self::body_size). A digest of it tells a
+    /// redelivery from another message that carries a copy of the stamp. It goes nowhere else.
+    pub fn body(self, body: &'a [u8]) -> Self {
+        Self {
+            body: Some(body),
+            body_size: body.len(),
+            ..self
+        }
+    }
 }
 
 /// How one message travelled: a [`Route`] that can outlive the client's message, and its trace.
 #[derive(Clone, Debug, Default)]
 pub struct Passage {
-    pub(super) destination: Destination,
+    pub(crate) destination: Destination,
+    pub(super) body: BodyDigest,
     record_key: Option<u64>,
     /// Whether the destination is a reply address.
     pub is_temporary: bool,
@@ -80,6 +92,24 @@ pub struct Passage {
     pub body_size: usize,
     /// The span that published it.
     pub trace: Option<TraceParent>,
+}
+
+/// Tells payloads apart. It is never printed, since a short payload could be guessed from it.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub(super) struct BodyDigest(u64);
+
+impl fmt::Debug for BodyDigest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
+}
+
+impl fmt::Debug for Route<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Route")
+            .field("destination", &self.destination)
+            .finish_non_exhaustive()
+    }
 }
 
 /// The messages without a key that can be `concurrent` with each other.
@@ -95,6 +125,11 @@ impl Passage {
     pub fn new(route: Route<'_>, trace: Option<TraceParent>) -> Self {
         Self {
             destination: Destination::new(route.destination),
+            body: BodyDigest(
+                route
+                    .body
+                    .map_or(route.body_size as u64, XxHash3_64::oneshot),
+            ),
             record_key: route.record_key.map(XxHash3_64::oneshot),
             is_temporary: route.is_temporary,
             position: route.position,

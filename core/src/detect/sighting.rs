@@ -2,10 +2,9 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::route::Destination;
 use super::trace_parent::TraceParent;
 use crate::stamp::Stamp;
-use crate::stamp::text::Key;
+use crate::stamp::text::{Destination, Key};
 
 /// A message as a node saw it: its stamp, and where it went. It never holds the payload.
 #[derive(Clone, Serialize, Deserialize)]

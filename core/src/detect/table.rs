@@ -5,7 +5,7 @@ use std::hash::Hash;
 use hashlink::LinkedHashMap;
 
 use super::record::BLOCK_OVERHEAD;
-use crate::clock::Seed;
+use crate::clock::{Date, Seed};
 
 /// A slot's two links, and its share of the maps' buckets.
 const SLOT_OVERHEAD: usize = 48 + BLOCK_OVERHEAD;
@@ -17,6 +17,8 @@ const WHOLE_SHARE: usize = 32;
 pub(super) trait Slot {
     /// The memory that it owns.
     fn heap_bytes(&self) -> usize;
+    /// When its latest message came.
+    fn last_used(&self) -> Date;
     /// Gives up all that it can do without.
     fn shrink(&mut self);
 }
@@ -32,6 +34,8 @@ pub(super) struct Table<K, S> {
     max_slots: usize,
     max_bytes: usize,
     evicted: u64,
+    /// When the slot that was evicted last had been used.
+    evicted_was_used: Option<Date>,
 }
 
 impl<K: Copy + Eq + Hash, S: Slot> Table<K, S> {
@@ -44,6 +48,7 @@ impl<K: Copy + Eq + Hash, S: Slot> Table<K, S> {
             max_slots,
             max_bytes,
             evicted: 0,
+            evicted_was_used: None,
         }
     }
 
@@ -57,6 +62,16 @@ impl<K: Copy + Eq + Hash, S: Slot> Table<K, S> {
 
     pub(super) fn evicted(&self) -> u64 {
         self.evicted
+    }
+
+    /// When the latest slot to be evicted had last been used, if one has gone since the last call.
+    pub(super) fn take_eviction(&mut self) -> Option<Date> {
+        self.evicted_was_used.take()
+    }
+
+    /// Looks at a slot, which does not count as using it.
+    pub(super) fn peek(&self, key: &K) -> Option<&S> {
+        self.whole.get(key).or_else(|| self.shrunk.get(key))
     }
 
     /// Changes a slot, which `empty` makes if there is none.
@@ -91,17 +106,22 @@ impl<K: Copy + Eq + Hash, S: Slot> Table<K, S> {
         let must_evict = self.len() > self.max_slots || !can_shrink;
         if must_evict && let Some((_, slot)) = self.shrunk.pop_front() {
             self.shrunk_bytes -= Self::weight(&slot);
-            self.evicted += 1;
+            self.evict(&slot);
         } else if let Some((key, mut slot)) = self.whole.pop_front() {
             self.whole_bytes -= Self::weight(&slot);
             if must_evict {
-                self.evicted += 1;
+                self.evict(&slot);
             } else {
                 slot.shrink();
                 self.shrunk_bytes += Self::weight(&slot);
                 self.shrunk.insert(key, slot);
             }
         }
+    }
+
+    fn evict(&mut self, slot: &S) {
+        self.evicted += 1;
+        self.evicted_was_used = Some(slot.last_used());
     }
 
     fn weight(slot: &S) -> usize {
@@ -119,6 +139,10 @@ mod tests {
     impl Slot for Bytes {
         fn heap_bytes(&self) -> usize {
             self.0
+        }
+
+        fn last_used(&self) -> Date {
+            Date::default()
         }
 
         fn shrink(&mut self) {

@@ -16,7 +16,7 @@ fn deliver(detector: &mut Detector, stamp: &Stamp, arrived: Date) -> Verdict {
         passage: &passage,
         arrived,
     };
-    detector.delivered(&message, SubscriptionId(1), false)
+    detector.delivered(&message, SubscriptionId(1), false, &())
 }
 
 fn kinds(verdict: &Verdict) -> Vec<FindingKind> {

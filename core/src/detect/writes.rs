@@ -2,10 +2,11 @@
 
 use smallvec::SmallVec;
 
+use super::disputes::Disputes;
 use super::message::{Message, Spot};
 use super::record::{BLOCK_OVERHEAD, Record};
 use super::table::Slot;
-use crate::clock::EventId;
+use crate::clock::{Date, EventId};
 
 /// How many writes are kept after a later one has read them. They find the races that arrive after
 /// their own resolution, and the deliveries that a late message was overtaken by.
@@ -20,19 +21,40 @@ pub(super) struct Write {
 
 /// In the order of arrival. Most keys only ever have one, which is then held inline.
 #[derive(Debug, Default)]
-pub(super) struct Writes(SmallVec<[Write; 1]>);
+pub(super) struct Writes {
+    list: SmallVec<[Write; 1]>,
+    disputes: Disputes,
+}
 
 impl Writes {
-    pub(super) fn iter(&self) -> impl DoubleEndedIterator<Item = &Write> + Clone {
-        self.0.iter()
+    pub(super) fn records(&self) -> impl Iterator<Item = &Record> {
+        self.list.iter().map(|write| &write.record)
     }
 
-    pub(super) fn heads_mut(&mut self) -> impl Iterator<Item = &mut Write> {
-        self.0.iter_mut().filter(|write| write.is_head)
+    pub(super) fn heads(&self) -> impl Iterator<Item = &Record> {
+        self.list
+            .iter()
+            .filter(|write| write.is_head)
+            .map(|write| &write.record)
+    }
+
+    pub(super) fn parts(&mut self) -> (&mut [Write], &mut Disputes) {
+        (&mut self.list, &mut self.disputes)
+    }
+
+    /// Makes former heads of those that have been read, and returns whether that was all of them.
+    #[inline]
+    pub(super) fn retire(&mut self, is_read: impl Fn(&Record) -> bool) -> bool {
+        let mut is_all = true;
+        for head in self.list.iter_mut().filter(|write| write.is_head) {
+            head.is_head = !is_read(&head.record);
+            is_all &= !head.is_head;
+        }
+        is_all
     }
 
     pub(super) fn find(&mut self, id: EventId) -> Option<&mut Record> {
-        self.0
+        self.list
             .iter_mut()
             .map(|write| &mut write.record)
             .find(|record| record.event.id() == id)
@@ -61,39 +83,47 @@ impl Writes {
             room = rest;
         }
         let mut record = Record::default();
-        for at in (0..self.0.len()).rev() {
-            if self.0[at].is_head {
+        for at in (0..self.list.len()).rev() {
+            if self.list[at].is_head {
                 continue;
             }
-            if room == 0 || is_outdated(&self.0[at].record) {
-                record = self.0.remove(at).record;
+            if room == 0 || is_outdated(&self.list[at].record) {
+                record = self.list.remove(at).record;
             } else {
                 room -= 1;
             }
         }
         record.overwrite(message, delivered);
-        self.0.reserve_exact(1);
-        self.0.push(Write { record, is_head });
+        self.list.reserve_exact(1);
+        self.list.push(Write { record, is_head });
     }
 
     /// Drops the oldest head if there are more than `max_heads`, and says whether it did.
     pub(super) fn limit_heads(&mut self, max_heads: usize) -> bool {
-        let mut heads = (0..self.0.len()).filter(|&at| self.0[at].is_head);
+        let mut heads = (0..self.list.len()).filter(|&at| self.list[at].is_head);
         let oldest = heads.next().filter(|_| heads.count() >= max_heads);
-        oldest.map(|at| self.0.remove(at)).is_some()
+        oldest.map(|at| self.list.remove(at)).is_some()
     }
 }
 
 impl Slot for Writes {
     fn heap_bytes(&self) -> usize {
-        let list = self.0.capacity() * size_of::<Write>() + BLOCK_OVERHEAD;
-        let records: usize = self.iter().map(|write| write.record.heap_bytes()).sum();
-        records + if self.0.spilled() { list } else { 0 }
+        let list = self.list.capacity() * size_of::<Write>() + BLOCK_OVERHEAD;
+        let records: usize = self.records().map(Record::heap_bytes).sum();
+        records + self.disputes.heap_bytes() + if self.list.spilled() { list } else { 0 }
+    }
+
+    fn last_used(&self) -> Date {
+        self.list
+            .last()
+            .map(|write| write.record.arrived)
+            .unwrap_or_default()
     }
 
     fn shrink(&mut self) {
-        self.0.retain(|write| write.is_head);
-        self.0.shrink_to_fit();
-        self.0.iter_mut().for_each(|write| write.record.shrink());
+        self.list.retain(|write| write.is_head);
+        self.list.shrink_to_fit();
+        self.disputes.keep_latest(self.list.len());
+        self.list.iter_mut().for_each(|write| write.record.shrink());
     }
 }

@@ -1,7 +1,7 @@
 //! What a node knows: its clock and its scopes, and how it keeps them small enough to send.
 
-use std::borrow::Cow;
-
+use super::cause::Start;
+use super::grounds::{Grounds, Kept};
 use super::journal::{Journal, Throttle};
 use super::notice::Notice;
 use super::settings::Settings;
@@ -17,9 +17,16 @@ const SWEEPS_PER_HORIZON: u64 = 60;
 #[derive(Debug, Default)]
 pub(super) struct Sections<'a> {
     pub(super) key: Option<&'a [u8]>,
-    pub(super) basis: Option<Cow<'a, Basis>>,
+    /// `None` for an event that is no message.
+    pub(super) grounds: Option<Grounds<'a>>,
     pub(super) scope: Option<&'a [u8]>,
     pub(super) trace_depth: u8,
+}
+
+impl Sections<'_> {
+    fn basis(&self) -> Option<&Basis> {
+        self.grounds.as_ref()?.basis.as_deref()
+    }
 }
 
 #[derive(Debug)]
@@ -27,6 +34,8 @@ pub(super) struct Knowledge {
     name: Box<str>,
     settings: Settings,
     clock: Clock,
+    /// Shared with the handlers that began at the clock as it is now.
+    start: Start,
     scopes: Scopes,
     /// The node's latest event.
     own: Entry,
@@ -55,6 +64,7 @@ impl Knowledge {
             name: name.into(),
             settings,
             clock: Clock::default(),
+            start: Start::default(),
             scopes: Scopes::default(),
             own: Entry::unborn(id),
             own_at: 0,
@@ -75,8 +85,12 @@ impl Knowledge {
         &self.clock
     }
 
-    pub(super) fn latest_event(&self) -> EventId {
-        self.own.id()
+    pub(super) fn latest_event(&self) -> Entry {
+        self.own
+    }
+
+    pub(super) fn start(&self) -> Start {
+        self.start.clone()
     }
 
     /// Refuses a stamp that no honest peer could have written.
@@ -176,7 +190,8 @@ impl Knowledge {
             clock: &self.clock,
             event_at: event_at.expect("a node never forgets itself"),
             key: sections.key,
-            basis: sections.basis.as_ref().map(|basis| &basis.0),
+            basis: sections.basis().map(|basis| &basis.read.clock),
+            account: sections.grounds.as_ref().map(Grounds::account),
             scopes: self.scopes.all(),
             scope: sections.scope.and_then(|scope| self.scopes.position(scope)),
             trace_depth: sections.trace_depth,
@@ -184,6 +199,7 @@ impl Knowledge {
     }
 
     fn merge(&mut self, stamp: View<'_>, now: Date, journal: &mut Journal) {
+        self.start.preserve(&self.clock);
         self.clock.merge(stamp.clock(), stamp.event().node, now);
         if stamp.has_scopes() {
             self.scopes.join(stamp, &self.clock, self.settings.horizon);
@@ -205,7 +221,10 @@ impl Knowledge {
         }
     }
 
-    /// Gives up part of the larger of clock and basis, or else a scope. False if nothing is left.
+    /// Gives up the least useful part of a stamp that is too long. False if nothing is left.
+    ///
+    /// The writes that a basis was made from go last. Without them the stamp would not supersede
+    /// those writes, and a register would keep them as siblings.
     #[cold]
     fn make_room(
         &mut self,
@@ -217,21 +236,32 @@ impl Knowledge {
         let count = excess
             .0
             .div_ceil(USUAL_ENTRY_BYTES * (1 + self.scopes.all().len()));
-        if let Some(basis) = sections
-            .basis
-            .as_mut()
-            .filter(|it| it.0.len() >= self.clock.len())
-        {
-            let forgotten = basis.to_mut().0.shed(count, self.last_event, |_| false);
+        let is_basis_larger = sections
+            .basis()
+            .is_some_and(|it| it.read.clock.len() >= self.clock.len());
+        let now = self.last_event;
+        let mut shed_basis = |kept, journal: &mut Journal| {
+            let forgotten = sections
+                .grounds
+                .as_mut()
+                .map_or(0, |it| it.shed_basis(count, now, kept));
             journal.stats.forgotten_by_budget += forgotten as u64;
-        } else if self.clock.len() > 1 {
-            self.shed(count, journal);
-        } else if self.scopes.shed(sections.scope) {
-            journal.stats.scopes_evicted += 1;
-        } else {
-            return false;
+            forgotten > 0
+        };
+
+        if is_basis_larger && shed_basis(Kept::Sources, journal) {
+            return true;
         }
-        true
+        if self.clock.len() > 1 {
+            self.shed(count, journal);
+            return true;
+        }
+        if self.scopes.shed(sections.scope) {
+            journal.stats.scopes_evicted += 1;
+            return true;
+        }
+        shed_basis(Kept::Nothing, journal)
+            || sections.grounds.as_mut().is_some_and(Grounds::shed_missed)
     }
 
     fn shed(&mut self, count: usize, journal: &mut Journal) {

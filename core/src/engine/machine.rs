@@ -1,17 +1,19 @@
 //! The engine: each call is one step of one node.
 
-use std::borrow::Cow;
-
+use super::alerts::Alerts;
+use super::cause::{Cause, Received};
+use super::grounds::{Break, Grounds, Writing};
 use super::journal::Journal;
 use super::knowledge::{Knowledge, Sections};
 use super::notice::Notice;
+use super::own_writes::OwnWrites;
 use super::peers::Peers;
 use super::settings::{Settings, SettingsError};
 use super::stats::{Count, Stats, SystemId};
 use super::status::Status;
 use crate::clock::{Clock, Date, EventId, Interval, NodeId};
 use crate::detect::{Detector, Finding, Message, Passage, SubscriptionId, Verdict};
-use crate::stamp::text::{Key, ScopeName};
+use crate::stamp::text::{Destination, Key, ScopeName};
 use crate::stamp::{Basis, Stamp, StampError};
 
 /// One node's state. It is not shared: the caller keeps it behind a lock if it needs one.
@@ -20,10 +22,20 @@ pub struct Engine {
     knowledge: Knowledge,
     peers: Peers,
     detector: Detector,
+    own_writes: OwnWrites,
+    /// The latest delivery, if it had no stamp.
+    latest_unstamped: Option<Unstamped>,
+    alerts: Alerts,
     journal: Journal,
-    window: Interval,
+    settings: Settings,
     /// How many were ever made.
     subscriptions: u64,
+}
+
+#[derive(Debug)]
+struct Unstamped {
+    date: Date,
+    destination: Destination,
 }
 
 /// The result of a step, and the notices that it raised.
@@ -42,8 +54,8 @@ pub struct Intent<'a> {
     pub key: Option<&'a Key>,
     /// What it was derived from. This counts only with a key.
     pub basis: Option<&'a Basis>,
-    /// The deliveries that it replies to. These count only with a key.
-    pub causes: &'a [Stamp],
+    /// The deliveries whose handler makes it. These count only with a key.
+    pub causes: &'a [Cause],
     /// The scope in which it asks for causal order.
     pub scope: Option<&'a ScopeName>,
     /// How many messages of its trace led to it.
@@ -51,12 +63,12 @@ pub struct Intent<'a> {
 }
 
 /// A message that is being handed to the application.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub struct Delivery<'a> {
     /// What its `antecede` header held, if it had one.
-    pub stamp: Option<Result<&'a Stamp, StampError>>,
+    pub stamp: Option<Result<Stamp, StampError>>,
     /// The key that the consumer's function named.
-    pub named_key: Option<&'a Key>,
+    pub named_key: Option<Key>,
     /// How it travelled.
     pub passage: &'a Passage,
     /// The causes that ordering released it without.
@@ -70,8 +82,8 @@ pub struct Delivery<'a> {
 /// What came of a [`Delivery`].
 #[derive(Debug)]
 pub struct Delivered {
-    /// The delivery's own event.
-    pub event: EventId,
+    /// The delivery, for its handler to publish with.
+    pub cause: Cause,
     /// Whether a stamp was merged.
     pub status: Status,
     /// What was found.
@@ -87,30 +99,57 @@ impl Engine {
         settings.check(name)?;
         Ok(Self {
             knowledge: Knowledge::new(id, name, settings),
-            peers: Peers::new(id),
+            peers: Peers::new(id, settings.detection.window),
             detector: Detector::new(id, settings.detection),
             journal: Journal::default(),
-            window: settings.detection.window,
+            own_writes: OwnWrites::new(settings.detection.max_keys, id.seed()),
+            latest_unstamped: None,
+            alerts: Alerts::new(&settings),
+            settings,
             subscriptions: 0,
         })
     }
 
-    /// Records an event that says nothing of a key or a scope.
+    /// Records a local step.
     pub fn tick(&mut self, now: Date) -> Outcome<Stamp> {
-        self.publish(Intent::default(), now)
+        self.knowledge.step(None, now, &mut self.journal);
+        self.stamp_latest()
     }
 
     /// Records a publish, and makes its stamp. Tell [`sent`](Self::sent) or
     /// [`unsent`](Self::unsent) how it went.
     pub fn publish(&mut self, intent: Intent<'_>, now: Date) -> Outcome<Stamp> {
         self.knowledge.step(None, now, &mut self.journal);
-        let mut basis = intent.key.and(intent.basis).map(Cow::Borrowed);
-        for cause in intent.causes.iter().filter(|_| intent.key.is_some()) {
-            basis.get_or_insert_default().to_mut().add(cause);
+        let mut grounds = Grounds::default();
+        if let Some(key) = intent.key {
+            let event = self.knowledge.latest_event();
+            let is_recent =
+                |it: &&Unstamped| it.date.distance(now) <= self.settings.detection.window;
+            let unstamped = self.latest_unstamped.as_ref().filter(is_recent);
+            let writing = Writing {
+                event,
+                key,
+                basis: intent.basis,
+                causes: intent.causes,
+                latest_break: unstamped.map(|it| Break {
+                    date: it.date,
+                    destination: &it.destination,
+                }),
+            };
+            grounds = writing.grounds(self.knowledge.clock(), self.own_writes.of(key.as_bytes()));
+            if grounds.basis.is_none() && self.subscriptions > 0 {
+                self.detector
+                    .lend_excuses(key.as_bytes(), &mut grounds.excuses);
+            }
+            grounds.limit_excuses(event.date);
+            if let Some(destination) = grounds.broken_at {
+                self.alerts.broken_path(destination, now, &mut self.journal);
+            }
         }
+        grounds.summary.is_serialized = self.settings.is_serialized;
         let sections = Sections {
             key: intent.key.map(|key| key.as_bytes()),
-            basis,
+            grounds: Some(grounds),
             scope: intent.scope.map(|scope| scope.as_bytes()),
             trace_depth: intent.trace_depth,
         };
@@ -133,8 +172,8 @@ impl Engine {
             passage,
             arrived: date,
         };
-        let verdict = self.detector.written(&message);
-        self.journal.stats.count_verdict(&verdict);
+        let verdict = self.detector.written(&message, &self.peers);
+        self.note(&verdict, date);
         self.outcome(verdict)
     }
 
@@ -145,11 +184,9 @@ impl Engine {
     }
 
     /// Judges a delivery, and merges its stamp.
-    pub fn deliver(&mut self, delivery: Delivery<'_>, now: Date) -> Outcome<Delivered> {
-        let admit = |stamp: &Stamp| self.knowledge.admit(stamp.view());
-        let stamp = delivery
-            .stamp
-            .map(|stamp| stamp.and_then(|it| admit(it).map(|()| it)));
+    pub fn deliver(&mut self, mut delivery: Delivery<'_>, now: Date) -> Outcome<Delivered> {
+        let admit = |stamp: Stamp| self.knowledge.admit(stamp.view()).map(|()| stamp);
+        let stamp = delivery.stamp.take().map(|stamp| stamp.and_then(admit));
         let stats = &mut self.journal.stats;
         stats.traffic_on(delivery.system).consumed += 1;
         let (status, count) = match stamp {
@@ -159,13 +196,37 @@ impl Engine {
         };
         *count += 1;
 
-        let stamp = stamp.and_then(Result::ok);
-        let verdict = stamp
-            .map(|stamp| self.judge(stamp, &delivery, now))
-            .unwrap_or_default();
-        self.receive(stamp, now);
+        let mut verdict = Verdict::default();
+        let message = match stamp {
+            Some(Ok(stamp)) => {
+                self.meet(&stamp, now);
+                verdict = self.judge(&stamp, &delivery, now);
+                self.knowledge
+                    .step(Some(stamp.view()), now, &mut self.journal);
+                Received::Stamped {
+                    stamp,
+                    named_key: delivery.named_key,
+                }
+            }
+            _ => {
+                let destination = &delivery.passage.destination;
+                self.latest_unstamped = Some(Unstamped {
+                    date: now,
+                    destination: destination.clone(),
+                });
+                self.knowledge.step(None, now, &mut self.journal);
+                Received::Unstamped(destination.clone())
+            }
+        };
+        let event = self.knowledge.latest_event();
+        let cause = Cause {
+            event: event.id(),
+            date: event.date,
+            message,
+            start: self.knowledge.start(),
+        };
         self.outcome(Delivered {
-            event: self.knowledge.latest_event(),
+            cause,
             status,
             verdict,
         })
@@ -177,7 +238,9 @@ impl Engine {
     /// If it claims events that this node has not had. Nothing is merged then.
     pub fn merge(&mut self, stamp: &Stamp, now: Date) -> Result<Outcome<()>, StampError> {
         self.knowledge.admit(stamp.view())?;
-        self.receive(Some(stamp), now);
+        self.meet(stamp, now);
+        self.knowledge
+            .step(Some(stamp.view()), now, &mut self.journal);
         Ok(self.outcome(()))
     }
 
@@ -244,42 +307,38 @@ impl Engine {
     }
 
     fn judge(&mut self, stamp: &Stamp, delivery: &Delivery<'_>, now: Date) -> Verdict {
-        let Delivery {
-            named_key,
-            passage,
-            missing,
-            subscription,
-            ..
-        } = *delivery;
+        let named_key = delivery.named_key.as_ref();
         let message = Message {
             stamp,
             named_key,
-            passage,
+            passage: delivery.passage,
             arrived: now,
         };
         let is_news = self.knowledge.is_news(stamp.view());
-        let mut verdict = self.detector.delivered(&message, subscription, is_news);
-        if !missing.is_empty() {
+        let mut verdict =
+            self.detector
+                .delivered(&message, delivery.subscription, is_news, &self.peers);
+        if !delivery.missing.is_empty() {
             verdict
                 .findings
-                .push(Finding::gap(message.sighting(), missing.to_vec()));
+                .push(Finding::gap(message.sighting(), delivery.missing.to_vec()));
         }
-        self.journal.stats.count_verdict(&verdict);
+        self.note(&verdict, now);
         verdict
     }
 
-    fn receive(&mut self, stamp: Option<&Stamp>, now: Date) {
-        if let Some(stamp) = stamp {
-            self.peers.meet(
-                stamp,
-                self.knowledge.clock(),
-                now,
-                self.window,
-                &mut self.journal,
-            );
+    /// Counts what the detector has found, and reports what it has dropped.
+    fn note(&mut self, verdict: &Verdict, now: Date) {
+        self.journal.stats.count_verdict(verdict);
+        if let Some(written) = self.detector.take_eviction() {
+            self.alerts.key_evicted(written, now, &mut self.journal);
         }
-        self.knowledge
-            .step(stamp.map(Stamp::view), now, &mut self.journal);
+    }
+
+    fn meet(&mut self, stamp: &Stamp, now: Date) {
+        self.latest_unstamped = None;
+        self.peers
+            .meet(stamp, self.knowledge.clock(), now, &mut self.journal);
     }
 
     fn outcome<T>(&mut self, value: T) -> Outcome<T> {

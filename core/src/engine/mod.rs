@@ -1,9 +1,13 @@
 //! One node's state, and the rules that move it.
 
+mod alerts;
+mod cause;
+mod grounds;
 mod journal;
 mod knowledge;
 mod machine;
 mod notice;
+mod own_writes;
 mod peers;
 mod settings;
 mod stats;
@@ -11,6 +15,7 @@ mod status;
 #[cfg(test)]
 mod tests;
 
+pub use self::cause::Cause;
 pub use self::machine::{Delivered, Delivery, Engine, Intent, Outcome};
 pub use self::notice::Notice;
 pub use self::settings::{Settings, SettingsError};

@@ -35,6 +35,17 @@ pub enum Notice {
         /// The stamp of the publish.
         stamp: Stamp,
     },
+    /// A write followed a message that had no stamp, so nobody can tell what it had read. Wrap the
+    /// service that sends to this destination, or have it pass the `antecede` header on.
+    BrokenPath {
+        /// Where that message came from.
+        destination: String,
+    },
+    /// A key was dropped while a race on it could still be found. Raise `max_keys`.
+    KeyEvicted {
+        /// The time since its latest write.
+        age: Duration,
+    },
 }
 
 impl Notice {
@@ -45,6 +56,8 @@ impl Notice {
             Self::FloorInWindow { .. } => "floor in window",
             Self::PartialScope { .. } => "partial scope",
             Self::Unsent { .. } => "unsent",
+            Self::BrokenPath { .. } => "broken path",
+            Self::KeyEvicted { .. } => "key evicted",
         }
     }
 }
@@ -72,6 +85,17 @@ impl fmt::Display for Notice {
                      causes"
                 )
             }
+            Self::BrokenPath { destination } => write!(
+                f,
+                "messages on {destination:?} come without a stamp, so races with what came before \
+                 them are unknown; wrap their sender"
+            ),
+            Self::KeyEvicted { age } => write!(
+                f,
+                "a key that was written {} s ago has been dropped, so a race on it would be missed; \
+                 raise `max_keys`",
+                age.as_secs()
+            ),
             Self::Unsent { stamp } => {
                 write!(f, "the stamp of publish {} reached no consumer", stamp.id())
             }

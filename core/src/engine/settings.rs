@@ -13,6 +13,8 @@ pub struct Settings {
     pub budget: usize,
     /// How long a silent node is remembered.
     pub horizon: Interval,
+    /// Whether the store that the node's replicas share takes one write at a time.
+    pub is_serialized: bool,
     /// What the detector remembers.
     pub detection: Limits,
 }
@@ -63,6 +65,7 @@ impl Default for Settings {
         Self {
             budget: 3 * 1024,
             horizon: Interval::from_secs(600),
+            is_serialized: false,
             detection: Limits::default(),
         }
     }

@@ -12,7 +12,10 @@ pub struct Stats {
     pub unstamped: u64,
     /// Deliveries with a bad one.
     pub malformed: u64,
-    /// Comparisons that forgetting left open.
+    /// Conflicts that only repeated an earlier one. They are not among the [`findings`](Self::findings).
+    #[serde(default)]
+    pub echoes: u64,
+    /// Comparisons that forgetting or a message without a stamp left open.
     pub unknown_relations: u64,
     /// Messages sent without a stamp, because it would have passed the broker's limit.
     pub stamps_left_off: u64,
@@ -129,7 +132,10 @@ impl Stats {
     pub(super) fn count_verdict(&mut self, verdict: &Verdict) {
         self.unknown_relations += u64::from(verdict.unknown);
         for finding in &verdict.findings {
-            self.findings[finding.kind() as usize] += 1;
+            match finding.is_echo() {
+                true => self.echoes += 1,
+                false => self.findings[finding.kind() as usize] += 1,
+            }
         }
     }
 }

@@ -6,7 +6,7 @@ use crate::testing::{at, engine, id, scoped, write};
 
 fn deliver(engine: &mut Engine, stamp: &Stamp, now: Date) -> super::Outcome<super::Delivered> {
     let delivery = Delivery {
-        stamp: Some(Ok(stamp)),
+        stamp: Some(Ok(stamp.clone())),
         named_key: None,
         passage: &Passage::new(Route::new("topic"), None),
         missing: &[],

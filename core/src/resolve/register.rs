@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
-use crate::clock::{Answer, Clock, Date};
-use crate::stamp::{Basis, Stamp};
+use crate::clock::Date;
+use crate::stamp::{Basis, ReadSet, Stamp, digest_of};
 
 /// Writers remembered for one key, oldest out first. A very late copy of a write by one that has
 /// gone becomes a sibling again, which loses nothing.
@@ -17,7 +17,7 @@ pub struct Register<T> {
     siblings: Vec<(Stamp, T)>,
     /// All that any applied write supersedes. Judging by this, and not by the siblings alone,
     /// makes the order of delivery irrelevant.
-    superseded: Clock,
+    superseded: ReadSet,
 }
 
 impl<T> Register<T> {
@@ -25,15 +25,14 @@ impl<T> Register<T> {
     pub fn new() -> Self {
         Self {
             siblings: Vec::new(),
-            superseded: Clock::default(),
+            superseded: ReadSet::default(),
         }
     }
 
     /// Takes in a write. False if it was known already, or superseded.
     pub fn apply(&mut self, stamp: &Stamp, value: T) -> bool {
         self.superseded.join(&stamp.view().all_read());
-        let is_live =
-            |write: &Stamp| self.superseded.covers(write.view().event(), 0) != Answer::Yes;
+        let is_live = |write: &Stamp| !self.superseded.contains(write.id());
         self.siblings.retain(|(sibling, _)| is_live(sibling));
         let place = self
             .siblings
@@ -42,9 +41,9 @@ impl<T> Register<T> {
         if let Some(at) = free_place {
             self.siblings.insert(at, (stamp.clone(), value));
         }
-        if self.superseded.len() > MAX_WRITERS {
-            self.superseded
-                .shed(self.superseded.len() - MAX_WRITERS, Date::MAX, |_| false);
+        let writers = &mut self.superseded.clock;
+        if writers.len() > MAX_WRITERS {
+            writers.shed(writers.len() - MAX_WRITERS, Date::MAX, |_| false);
         }
         free_place.is_some()
     }
@@ -83,7 +82,9 @@ impl<T> Register<T> {
             .filter(is_missed)
             .cloned()
             .collect();
-        if missed.is_empty() {
+        // A write that merges more siblings than a header can name has a digest of the rest.
+        let unnamed = write.view().account().and_then(|account| account.unnamed);
+        if missed.is_empty() || unnamed == Some(digest_of(missed.iter().map(Stamp::id))) {
             Ok(())
         } else {
             Err(Stale { missed })
@@ -92,11 +93,9 @@ impl<T> Register<T> {
 
     /// The current version: what a write derived from this register is based on.
     pub fn basis(&self) -> Basis {
-        let mut clock = self.superseded.clone();
-        self.siblings
-            .iter()
-            .for_each(|(stamp, _)| clock.raise(stamp.view().event()));
-        Basis(clock)
+        let mut basis: Basis = self.siblings().map(|(stamp, _)| stamp).collect();
+        basis.widen(&self.superseded);
+        basis
     }
 }
 

@@ -1,5 +1,6 @@
 //! Writing a stamp.
 
+use super::account::AccountDraft;
 use super::columns::{put_clock, put_subclock};
 use super::error::StampError;
 use super::layout::tag;
@@ -22,6 +23,7 @@ pub(crate) struct Draft<'a> {
     /// Which of `scopes` the message itself is in.
     pub(crate) scope: Option<usize>,
     pub(crate) trace_depth: u8,
+    pub(crate) account: Option<AccountDraft<'a>>,
 }
 
 /// By how many bytes a header would pass its budget.
@@ -61,6 +63,11 @@ impl Draft<'_> {
         }
         if self.trace_depth > 0 {
             sections.add(tag::TRACE_DEPTH, |out| out.push(self.trace_depth));
+        }
+        if let Some(account) = &self.account {
+            sections.add(tag::ACCOUNT, |out| {
+                account.put(out, self.clock, self.event_at)
+            });
         }
     }
 
@@ -104,6 +111,9 @@ impl View<'_> {
             clock
         };
         let basis = self.basis().map(collapsed);
+        let account = self.account();
+        let missed: Vec<_> = account.iter().flat_map(|it| it.missed()).collect();
+        let excuses: Vec<_> = account.iter().flat_map(|it| it.excuses()).collect();
         let draft = Draft {
             name: self.name(),
             clock: &collapsed(self.clock()),
@@ -113,6 +123,12 @@ impl View<'_> {
             scopes: &[],
             scope: None,
             trace_depth: 0,
+            account: account.map(|account| AccountDraft {
+                summary: account.summary,
+                missed: &missed,
+                excuses: &excuses,
+                ..AccountDraft::default()
+            }),
         };
         draft.write(out);
     }

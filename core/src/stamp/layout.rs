@@ -13,6 +13,7 @@ pub(super) mod tag {
     pub(in super::super) const BASIS: u8 = 2;
     pub(in super::super) const SCOPES: u8 = 3;
     pub(in super::super) const TRACE_DEPTH: u8 = 4;
+    pub(in super::super) const ACCOUNT: u8 = 5;
 }
 
 /// A stretch of an envelope. The longest header holds 48 KiB, so 16 bits reach all of it.
@@ -55,6 +56,7 @@ pub(super) struct Layout {
     pub(super) basis: Option<Span>,
     pub(super) scopes: Option<Span>,
     pub(super) trace_depth: u8,
+    pub(super) account: Option<Span>,
 }
 
 impl Layout {
@@ -93,6 +95,7 @@ impl Layout {
                 tag::BASIS => layout.basis = Some(span(body)),
                 tag::SCOPES => layout.scopes = Some(span(body)),
                 tag::TRACE_DEPTH => layout.trace_depth = take_byte(&mut body)?,
+                tag::ACCOUNT => layout.account = Some(span(body)),
                 _ => {} // from a later release
             }
         }

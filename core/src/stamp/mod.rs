@@ -2,24 +2,31 @@
 //!
 //! `docs/wire-format.md` specifies the header.
 
+mod account;
 mod basis;
 mod columns;
 mod draft;
 mod error;
+mod excuse;
 mod layout;
 mod pool;
 mod primitives;
+mod read_set;
 mod reading;
 mod scopes;
 pub mod text;
 mod value;
 mod view;
 
+pub(crate) use self::account::{AccountDraft, MAX_MISSED, Rule, Summary};
 pub use self::basis::Basis;
+pub(crate) use self::basis::digest_of;
 pub(crate) use self::draft::{Draft, Excess};
 pub(crate) use self::error::MAX_HEADER;
 pub use self::error::StampError;
+pub(crate) use self::excuse::{Excuse, Excuses, Service, TOLERANCE};
 pub(crate) use self::layout::MAX_SCOPES;
+pub(crate) use self::read_set::ReadSet;
 pub(crate) use self::scopes::Scopes;
 pub use self::value::Stamp;
 pub(crate) use self::view::Reopened;

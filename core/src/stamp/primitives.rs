@@ -12,12 +12,17 @@ const CONFIG: Configuration<LittleEndian, Varint, Limit<MAX_HEADER>> =
 const MAX_ONE_BYTE: u8 = 250;
 
 #[inline]
-pub(super) fn put_len(out: &mut Vec<u8>, len: usize) {
-    if len <= MAX_ONE_BYTE.into() {
-        out.push(len as u8);
+pub(super) fn put_number(out: &mut Vec<u8>, number: u64) {
+    if number <= MAX_ONE_BYTE.into() {
+        out.push(number as u8);
     } else {
-        bincode::encode_into_std_write(len, out, CONFIG).expect("a Vec takes every write");
+        bincode::encode_into_std_write(number, out, CONFIG).expect("a Vec takes every write");
     }
+}
+
+#[inline]
+pub(super) fn put_len(out: &mut Vec<u8>, len: usize) {
+    put_number(out, len as u64);
 }
 
 /// Starts a byte string of `len` bytes, for the caller to fill in place.
@@ -42,28 +47,40 @@ pub(super) fn put_nested(out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)) {
     out.push(0);
     fill(out);
     let end = out.len();
-    put_len(out, end - at - 1);
-    // The length's first byte has its place already; any others move the string along.
+    let len = end - at - 1;
+    if len <= MAX_ONE_BYTE.into() {
+        out[at] = len as u8;
+        return;
+    }
+    // The length's first byte has its place already, and the others move the string along.
+    put_len(out, len);
     out[at] = out.remove(end);
     let others = out.len() - end;
     out[at + 1..].rotate_right(others);
 }
 
 #[inline(always)]
-pub(super) fn take_len(input: &mut &[u8]) -> Result<usize, StampError> {
+pub(super) fn take_number(input: &mut &[u8]) -> Result<u64, StampError> {
     #[inline(never)]
-    fn long(input: &[u8]) -> Result<(usize, usize), StampError> {
+    fn long(input: &[u8]) -> Result<(u64, usize), StampError> {
         bincode::decode_from_slice(input, CONFIG).map_err(|error| match error {
             DecodeError::UnexpectedEnd { .. } => StampError::Truncated,
             _ => StampError::BadLayout,
         })
     }
-    let (len, read) = match input.first() {
-        Some(&len @ ..=MAX_ONE_BYTE) => (len.into(), 1),
+    let (number, read) = match input.first() {
+        Some(&number @ ..=MAX_ONE_BYTE) => (number.into(), 1),
         _ => long(input)?,
     };
     *input = &input[read..];
-    Ok(len)
+    Ok(number)
+}
+
+#[inline(always)]
+pub(super) fn take_len(input: &mut &[u8]) -> Result<usize, StampError> {
+    take_number(input)?
+        .try_into()
+        .map_err(|_| StampError::BadLayout)
 }
 
 /// Borrows from the input, so no length can cause an allocation.

@@ -1,41 +1,128 @@
 //! The one rule for "was this write read by that one?".
 
+use super::account::Rule;
+use super::excuse::{Excuse, Service, TOLERANCE};
+use super::read_set::ReadSet;
 use super::view::View;
-use crate::clock::{Answer, Clock, Entry, Packed};
+use crate::clock::{Answer, Clock, Date, Entry};
 
 impl<'a> View<'a> {
-    /// Whether this write was made knowing `earlier`.
+    /// Whether this write was made from `earlier`, or from something that was.
+    #[inline]
     pub(crate) fn has_read(self, earlier: Entry) -> Answer {
-        if earlier.node == self.event().node {
-            return self.follows(earlier);
+        let (own, account) = (self.event(), self.account().unwrap_or_default());
+        let is_own = earlier.node == own.node;
+        if account.has_missed(earlier.id()) || is_own && earlier.counter() >= own.counter() {
+            return Answer::No;
         }
-        self.grounds().covers(earlier)
+        if is_own && own.counter() - earlier.counter() > account.summary.own_unread {
+            return Answer::Yes;
+        }
+        match self.basis() {
+            Some(basis) => basis.covers(earlier),
+            None if is_own => Answer::No,
+            None => {
+                let clock = self.clock();
+                let counter = clock.ids.position(earlier.node).map_or(0, |at| {
+                    let rewind = account.rewinds().find(|rewind| rewind.at == at);
+                    let now = clock.entry(at, earlier.node).counter();
+                    now.saturating_sub(rewind.map_or(0, |rewind| rewind.by))
+                });
+                Answer::covering(earlier, counter, clock.floor())
+            }
+        }
     }
 
-    /// Whether this write was certainly made knowing `earlier`.
+    /// Exactly the writes that [`Self::has_read`] says yes to.
+    pub(crate) fn all_read(self) -> ReadSet {
+        let (own, account) = (self.event(), self.account().unwrap_or_default());
+        let mut clock = Clock::from(self.basis().unwrap_or_else(|| self.clock()));
+        if !self.has_basis() {
+            for rewind in account.rewinds() {
+                let entry = clock.entry(rewind.at);
+                let then = entry.back_to(entry.counter().saturating_sub(rewind.by));
+                clock.marks[rewind.at] = then.map_or(0, |then| then.mark);
+            }
+        }
+        let previous = own.counter() - 1;
+        let by_basis = if self.has_basis() {
+            clock.counter(own.node).min(previous)
+        } else {
+            0
+        };
+        clock.retain(|entry| entry.node != own.node && entry.counter() > 0);
+        let own_read = previous
+            .saturating_sub(account.summary.own_unread)
+            .max(by_basis);
+        if let Some(entry) = own.back_to(own_read) {
+            clock.raise(entry);
+        }
+        let mut read = ReadSet {
+            clock,
+            missed: Vec::new(),
+        };
+        read.miss(account.missed().filter(|&write| write != own.id()));
+        read
+    }
+
+    /// Whether this write has certainly read `earlier`.
     pub fn supersedes(self, earlier: View<'_>) -> bool {
         self.has_read(earlier.event()) == Answer::Yes
     }
 
-    /// Whether these are two writes of which certainly neither has read the other.
-    pub fn is_rival(self, other: View<'_>) -> bool {
-        self.event().id() != other.event().id()
-            && self.has_read(other.event()) == Answer::No
-            && other.has_read(self.event()) == Answer::No
+    /// Whether this write can settle a race: it says what it read, and that is more than one write
+    /// of its key. A write that only follows another settles nothing that the other had not.
+    pub fn can_settle(self) -> bool {
+        self.has_basis()
+            && !self
+                .account()
+                .is_some_and(|account| account.summary.is_successor)
     }
 
-    /// A clock that covers exactly what [`Self::has_read`] says yes to.
-    pub(crate) fn all_read(self) -> Clock {
-        let (own, mut read) = (self.event(), Clock::from(self.grounds()));
-        read.retain(|entry| entry.node != own.node);
-        if let Some(previous) = own.back_to(own.counter() - 1) {
-            read.raise(previous);
-        }
-        read
+    /// Whether the stamp has an account of its reading, as a publish of version 0.1 has not.
+    pub fn has_account(self) -> bool {
+        self.account().is_some()
     }
 
-    /// What the write takes into account: its basis, or else all that its node knew.
-    fn grounds(self) -> Packed<'a> {
-        self.basis().unwrap_or_else(|| self.clock())
+    /// When the write read its state.
+    pub(crate) fn began(self) -> Date {
+        self.date() - self.account().unwrap_or_default().summary.lasted
+    }
+
+    pub(crate) fn service(self) -> Service {
+        Service::named(self.name())
+    }
+
+    /// The write's own excuse for the earlier writes of its service, which share a store with it.
+    /// A write that says what it read needs none.
+    pub(crate) fn store_excuse(self) -> Option<Excuse> {
+        let summary = self.account()?.summary;
+        let until = match summary.rule {
+            Rule::Reply | Rule::Basis => return None,
+            _ if summary.is_serialized => self.date(),
+            Rule::Handler => self.began() - TOLERANCE,
+            Rule::Node => self.date() - TOLERANCE,
+        };
+        Some(Excuse {
+            service: Some(self.service()),
+            until,
+        })
+    }
+
+    /// The write's own excuse for all that came before a message without a stamp.
+    pub(crate) fn path_excuse(self) -> Option<Excuse> {
+        let has_broken_path = self.account()?.summary.has_broken_path;
+        has_broken_path.then(|| Excuse {
+            service: None,
+            until: self.began() + TOLERANCE,
+        })
+    }
+
+    /// What a write that is derived from this one inherits.
+    pub(crate) fn excuses(self) -> impl Iterator<Item = Excuse> + 'a {
+        let inherited = self.account().unwrap_or_default().excuses();
+        inherited
+            .chain(self.store_excuse())
+            .chain(self.path_excuse())
     }
 }

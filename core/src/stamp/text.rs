@@ -9,6 +9,8 @@ pub(crate) const MAX_SCOPE: usize = 64;
 
 /// The thing that a message is about.
 pub type Key = Bounded<MAX_KEY>;
+/// A subject, topic or the like. A longer one is shortened before it is remembered or reported.
+pub type Destination = Bounded<512>;
 /// The name of a scope.
 pub type ScopeName = Bounded<MAX_SCOPE>;
 

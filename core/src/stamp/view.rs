@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::account::Account;
 use super::columns::{check, take_subclock};
 use super::error::StampError;
 use super::layout::{Layout, Listing, listings};
@@ -72,6 +73,14 @@ impl<'a> View<'a> {
         self.clock().entries().map(Entry::id)
     }
 
+    /// The latest event of each node in its basis, if it has one.
+    pub fn basis_events(self) -> impl Iterator<Item = EventId> + 'a {
+        self.basis()
+            .into_iter()
+            .flat_map(Packed::entries)
+            .map(Entry::id)
+    }
+
     /// Whether anything in the event's past was forgotten.
     pub fn has_forgotten(self) -> bool {
         !self.clock().floor.is_empty()
@@ -114,6 +123,11 @@ impl<'a> View<'a> {
     #[inline]
     pub(crate) fn basis(self) -> Option<Packed<'a>> {
         self.try_basis()?.ok()
+    }
+
+    #[inline]
+    pub(crate) fn account(self) -> Option<Account<'a>> {
+        Account::take(self.layout.account?.of(self.envelope)).ok()
     }
 
     #[inline]
@@ -170,6 +184,10 @@ impl<'a> View<'a> {
         }
         if let Some(basis) = self.try_basis() {
             check(basis?)?;
+        }
+        if let Some(account) = self.layout.account {
+            Account::take(account.of(self.envelope))?
+                .check(self.layout.ids(self.envelope).len())?;
         }
         if let Some(scopes) = self.try_scopes() {
             for scope in scopes? {

@@ -1,0 +1,292 @@
+//! A write's account of what it read: section 5 of the header.
+
+use super::error::StampError;
+use super::excuse::{Excuse, ExcuseBytes, MAX_EXCUSES};
+use super::primitives::{
+    put_bytes, put_len, put_nested, put_number, take_array, take_byte, take_bytes, take_len,
+    take_number,
+};
+use crate::clock::{Clock, EventId, Interval, NodeId};
+
+/// How many writes one stamp can name as missed.
+pub(crate) const MAX_MISSED: usize = 64;
+
+const RULE_BITS: u8 = 0b11;
+const SERIALIZED: u8 = 1 << 2;
+const BROKEN_PATH: u8 = 1 << 3;
+const SUCCESSOR: u8 = 1 << 4;
+
+/// Where a write got its state from. Of those that apply, the one with the highest number counts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Rule {
+    /// What its node knew when it was made.
+    #[default]
+    Node = 0,
+    /// What its node knew when its handler began.
+    Handler = 1,
+    /// The write on the same key that its handler was given.
+    Reply = 2,
+    /// What the application said it was based on.
+    Basis = 3,
+}
+
+/// The part of an account that is of fixed size.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Summary {
+    pub(crate) rule: Rule,
+    /// Its service's store takes one write at a time.
+    pub(crate) is_serialized: bool,
+    /// It follows a message that had no stamp.
+    pub(crate) has_broken_path: bool,
+    /// It read one write of its key, and nothing that this one had not read.
+    pub(crate) is_successor: bool,
+    /// How long before the write its state was read, if that came from a store.
+    pub(crate) lasted: Interval,
+    /// How many of its node's events directly before it do not count as read.
+    pub(crate) own_unread: u64,
+}
+
+/// An account as it stands in a header.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Account<'a> {
+    pub(crate) summary: Summary,
+    missed: &'a [u8],
+    excuses: &'a [ExcuseBytes],
+    rewinds: &'a [u8],
+    /// A digest of the writes that it read, but had no room to name.
+    pub(crate) unnamed: Option<u64>,
+}
+
+/// An entry of the clock that advanced after the handler began.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Rewind {
+    pub(super) at: usize,
+    /// By how much.
+    pub(super) by: u64,
+}
+
+impl<'a> Account<'a> {
+    /// Fields that are empty are left off the end, so the usual account is one byte.
+    #[inline]
+    pub(super) fn take(mut body: &'a [u8]) -> Result<Self, StampError> {
+        let flags = take_byte(&mut body)?;
+        let mut account = Self::default();
+        account.summary = Summary {
+            rule: [Rule::Node, Rule::Handler, Rule::Reply, Rule::Basis]
+                [usize::from(flags & RULE_BITS)],
+            is_serialized: flags & SERIALIZED != 0,
+            has_broken_path: flags & BROKEN_PATH != 0,
+            is_successor: flags & SUCCESSOR != 0,
+            ..Summary::default()
+        };
+        if !body.is_empty() {
+            account.take_fields(body)?;
+        }
+        Ok(account)
+    }
+
+    /// The writes that its counters cover, but that it has not read.
+    pub(crate) fn missed(self) -> impl Iterator<Item = EventId> + 'a {
+        self.try_missed().flatten()
+    }
+
+    #[inline]
+    pub(super) fn has_missed(self, write: EventId) -> bool {
+        !self.missed.is_empty() && self.missed().any(|missed| missed == write)
+    }
+
+    /// The excuses that it inherited from the writes that it was derived from.
+    pub(crate) fn excuses(self) -> impl Iterator<Item = Excuse> + 'a {
+        self.excuses.iter().map(Excuse::from_bytes)
+    }
+
+    pub(super) fn rewinds(self) -> impl Iterator<Item = Rewind> + 'a {
+        self.try_rewinds().flatten()
+    }
+
+    /// Checks the lists, for a stamp whose clock has `entries` entries.
+    pub(super) fn check(self, entries: usize) -> Result<(), StampError> {
+        let (mut missed, mut last) = (0, None);
+        for write in self.try_missed() {
+            let write = Some(write?);
+            if std::mem::replace(&mut last, write) >= write {
+                return Err(StampError::Unsorted);
+            }
+            missed += 1;
+        }
+        let mut next = 0;
+        for rewind in self.try_rewinds() {
+            let at = rewind?.at;
+            if !(next..entries).contains(&at) {
+                return Err(StampError::BadLayout);
+            }
+            next = at + 1;
+        }
+        let fits = missed <= MAX_MISSED && self.excuses.len() <= MAX_EXCUSES;
+        if fits {
+            Ok(())
+        } else {
+            Err(StampError::BadLayout)
+        }
+    }
+
+    fn take_fields(&mut self, mut body: &'a [u8]) -> Result<(), StampError> {
+        let number = |body: &mut &[u8]| {
+            if body.is_empty() {
+                Ok(0)
+            } else {
+                take_number(body)
+            }
+        };
+        let bytes = |body: &mut &'a [u8]| {
+            if body.is_empty() {
+                Ok(&[][..])
+            } else {
+                take_bytes(body)
+            }
+        };
+        self.summary.lasted = Interval(number(&mut body)?);
+        self.summary.own_unread = number(&mut body)?;
+        let (excuses, rest) = bytes(&mut body)?.as_chunks();
+        self.excuses = excuses;
+        self.rewinds = bytes(&mut body)?;
+        self.missed = bytes(&mut body)?;
+        self.unnamed = bytes(&mut body)?
+            .first_chunk()
+            .copied()
+            .map(u64::from_le_bytes);
+        if rest.is_empty() {
+            Ok(())
+        } else {
+            Err(StampError::BadLayout)
+        }
+    }
+
+    /// Each node's are one run: its id, their number, and each counter less the one before.
+    fn try_missed(self) -> impl Iterator<Item = Result<EventId, StampError>> + 'a {
+        let (mut last, mut left) = (
+            EventId {
+                node: NodeId::default(),
+                counter: 0,
+            },
+            0,
+        );
+        items(self.missed, move |input| {
+            if left == 0 {
+                last = EventId {
+                    node: NodeId::from_bytes(take_array(input)?),
+                    counter: 0,
+                };
+                left = take_len(input)?;
+            }
+            left = left.checked_sub(1).ok_or(StampError::BadLayout)?;
+            last.counter = last.counter.saturating_add(take_number(input)?);
+            last.is_in_range()
+                .then_some(last)
+                .ok_or(StampError::CounterOutOfRange)
+        })
+    }
+
+    fn try_rewinds(self) -> impl Iterator<Item = Result<Rewind, StampError>> + 'a {
+        items(self.rewinds, |input| {
+            Ok(Rewind {
+                at: take_len(input)?,
+                by: take_number(input)?,
+            })
+        })
+    }
+}
+
+/// Takes items until the input ends. The caller stops at the first error.
+fn items<'a, T>(
+    mut input: &'a [u8],
+    mut take: impl FnMut(&mut &'a [u8]) -> Result<T, StampError>,
+) -> impl Iterator<Item = Result<T, StampError>> {
+    std::iter::from_fn(move || (!input.is_empty()).then(|| take(&mut input)))
+}
+
+/// An account that is to be written.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct AccountDraft<'a> {
+    pub(crate) summary: Summary,
+    /// Sorted.
+    pub(crate) missed: &'a [EventId],
+    pub(crate) excuses: &'a [Excuse],
+    /// The node's clock when the handler began, if it has advanced since.
+    pub(crate) start: Option<&'a Clock>,
+    pub(crate) unnamed: Option<u64>,
+}
+
+impl AccountDraft<'_> {
+    /// `own_at` is the position of the write itself in `clock`.
+    pub(super) fn put(&self, out: &mut Vec<u8>, clock: &Clock, own_at: usize) {
+        let Summary {
+            rule,
+            is_serialized,
+            has_broken_path,
+            is_successor,
+            lasted,
+            own_unread,
+        } = self.summary;
+        let flag = |is_set, bit| if is_set { bit } else { 0 };
+        out.push(
+            rule as u8
+                | flag(is_serialized, SERIALIZED)
+                | flag(has_broken_path, BROKEN_PATH)
+                | flag(is_successor, SUCCESSOR),
+        );
+
+        // An empty field is a single zero. It is written only once a later field needs it.
+        let mut skipped = 0;
+        let mut field = |is_empty: bool, put: &dyn Fn(&mut Vec<u8>)| {
+            if is_empty {
+                skipped += 1;
+            } else {
+                out.resize(out.len() + std::mem::take(&mut skipped), 0);
+                put(out);
+            }
+        };
+        field(lasted.0 == 0, &|out| put_number(out, lasted.0));
+        field(own_unread == 0, &|out| put_number(out, own_unread));
+        field(self.excuses.is_empty(), &|out| {
+            put_len(out, self.excuses.len() * size_of::<ExcuseBytes>());
+            self.excuses
+                .iter()
+                .for_each(|excuse| out.extend_from_slice(&excuse.to_bytes()));
+        });
+        field(self.start.is_none(), &|out| {
+            put_nested(out, |out| self.put_rewinds(out, clock, own_at))
+        });
+        field(self.missed.is_empty(), &|out| {
+            put_nested(out, |out| self.put_missed(out))
+        });
+        field(self.unnamed.is_none(), &|out| {
+            put_bytes(out, &self.unnamed.unwrap_or_default().to_le_bytes());
+        });
+    }
+
+    fn put_rewinds(&self, out: &mut Vec<u8>, clock: &Clock, own_at: usize) {
+        let Some(start) = self.start else { return };
+        for (at, entry) in clock.entries().enumerate().filter(|&(at, _)| at != own_at) {
+            let then = start
+                .position_near(entry.node, at)
+                .map_or(0, |at| start.entry(at).counter());
+            if entry.counter() > then {
+                put_len(out, at);
+                put_number(out, entry.counter() - then);
+            }
+        }
+    }
+
+    fn put_missed(&self, out: &mut Vec<u8>) {
+        for run in self.missed.chunk_by(|a, b| a.node == b.node) {
+            out.extend_from_slice(&run[0].node.to_bytes());
+            put_len(out, run.len());
+            let mut last = 0;
+            for write in run {
+                put_number(out, write.counter - last);
+                last = write.counter;
+            }
+        }
+    }
+}
