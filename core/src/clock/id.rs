@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 /// A node's id as it stands in a clock's id column.
 pub(crate) type IdBytes = [u8; 7];
 
+/// The most ids that are searched one by one.
+const SHORT: usize = 8;
+
 /// What a hash map is seeded with, since the core draws no randomness of its own.
 pub(crate) type Seed = foldhash::fast::FixedState;
 pub(crate) type Map<K, V> = std::collections::HashMap<K, V, Seed>;
@@ -43,6 +46,35 @@ impl NodeId {
     pub(crate) fn to_bytes(self) -> IdBytes {
         let [_, bytes @ ..] = self.0.to_be_bytes();
         bytes
+    }
+}
+
+/// Where a node stands in a column of ids, or else where it would belong.
+#[inline]
+pub(super) fn position(ids: &[IdBytes], node: NodeId) -> Result<usize, usize> {
+    // Each step of a binary search waits for the one before. In a short column it is faster to
+    // compare every id at once.
+    if ids.len() > SHORT {
+        return ids.binary_search_by_key(&node, NodeId::from_bytes);
+    }
+    let at = ids
+        .iter()
+        .filter(|id| NodeId::from_bytes(id) < node)
+        .count();
+    if ids.get(at).map(NodeId::from_bytes) == Some(node) {
+        Ok(at)
+    } else {
+        Err(at)
+    }
+}
+
+/// As [`position`], but looks at `hint` first. Peers mostly hold the same ids, so a node's position
+/// in one clock saves the search in another.
+#[inline]
+pub(crate) fn position_near(ids: &[IdBytes], node: NodeId, hint: usize) -> Result<usize, usize> {
+    match ids.get(hint) {
+        Some(id) if NodeId::from_bytes(id) == node => Ok(hint),
+        _ => position(ids, node),
     }
 }
 

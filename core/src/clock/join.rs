@@ -20,7 +20,7 @@ impl Clock {
     ///
     /// An id that the floor accounts for stays out, unless it is the sender's. Otherwise peers
     /// would go on teaching each other the nodes that each has just forgotten.
-    pub(crate) fn merge(&mut self, other: Packed<'_>, sender: NodeId, now: Date) {
+    pub(crate) fn merge(&mut self, other: &Packed<'_>, sender: NodeId, now: Date) {
         other.floor().for_each(|range| self.floor.add(range, now));
         let (theirs, mut newcomers) = (other.ids.listed, Vec::new());
         let (mut here, mut there) = (0, 0);
@@ -119,8 +119,11 @@ impl From<Packed<'_>> for Clock {
 fn common_prefix(ours: &[IdBytes], theirs: &[IdBytes]) -> usize {
     let len = ours.len().min(theirs.len());
     let (ours, theirs) = (&ours[..len], &theirs[..len]);
-    if ours.last() == theirs.last() && ours.as_flattened() == theirs.as_flattened() {
+    if ours.last().map(NodeId::from_bytes) == theirs.last().map(NodeId::from_bytes)
+        && ours.as_flattened() == theirs.as_flattened()
+    {
         return len;
     }
-    ours.iter().zip(theirs).take_while(|(a, b)| a == b).count()
+    let is_same = |&(a, b): &(&IdBytes, &IdBytes)| NodeId::from_bytes(a) == NodeId::from_bytes(b);
+    ours.iter().zip(theirs).take_while(is_same).count()
 }

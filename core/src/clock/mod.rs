@@ -15,7 +15,7 @@ pub(crate) use self::entry::{Entry, MAX_AGE, MAX_MARK, MIN_MARK};
 pub(crate) use self::floor::{Answer, MAX_RANGES};
 pub(crate) use self::forgetting::Activity;
 pub use self::id::{EventId, NodeId, ParseIdError};
-pub(crate) use self::id::{IdBytes, Map, Seed};
+pub(crate) use self::id::{IdBytes, Map, Seed, position_near};
 pub(crate) use self::packed::{Column, Ids, Packed, RangeBytes, range_to_bytes};
 pub(crate) use self::repr::ClockRepr;
 pub(crate) use self::time::DateBytes;

@@ -2,7 +2,7 @@
 
 use super::entry::Entry;
 use super::floor::{Answer, Range};
-use super::id::{IdBytes, NodeId};
+use super::id::{IdBytes, NodeId, position};
 use super::loops;
 use super::time::{Date, DateBytes};
 
@@ -40,30 +40,24 @@ pub(crate) struct Ids<'a> {
 impl<'a> Packed<'a> {
     /// Whether the clock's past holds the event.
     pub(crate) fn covers(self, event: Entry) -> Answer {
-        Answer::covering(event, self.counter(event.node), self.floor())
-    }
-
-    /// The counter held for a node, or zero.
-    pub(crate) fn counter(self, node: NodeId) -> u64 {
-        self.get(node).map_or(0, Entry::counter)
+        let counter = self
+            .ids
+            .position(event.node)
+            .map_or(0, |at| self.counter_at(at));
+        Answer::covering(event, counter, self.floor())
     }
 
     pub(crate) fn get(self, node: NodeId) -> Option<Entry> {
         self.ids.position(node).map(|at| self.entry(at, node))
     }
 
-    /// As [`Self::get`], but looks at the position `hint` first.
     #[inline]
-    pub(crate) fn get_near(self, node: NodeId, hint: usize) -> Option<Entry> {
-        let listed = self
-            .ids
-            .listed
-            .get(hint)
-            .filter(|_| self.ids.main.is_empty());
-        match listed.map(NodeId::from_bytes) {
-            Some(listed) if listed == node => Some(self.entry(hint, node)),
-            _ => self.get(node),
+    pub(crate) fn counter_at(self, at: usize) -> u64 {
+        Entry {
+            mark: self.marks.get(at),
+            ..Entry::default()
         }
+        .counter()
     }
 
     pub(crate) fn entries(self) -> impl Iterator<Item = Entry> + 'a {
@@ -91,7 +85,13 @@ impl<'a> Packed<'a> {
 impl Column<'_> {
     #[inline]
     fn get(self, at: usize) -> u64 {
-        self.base + loops::integer(&self.bytes[at * self.width..][..self.width])
+        // The two usual widths need no loop.
+        let value = match self.width {
+            1 => self.bytes[at].into(),
+            2 => loops::integer(&self.bytes[2 * at..][..2]),
+            width => loops::integer(&self.bytes[width * at..][..width]),
+        };
+        self.base + value
     }
 
     /// Raises `values` to those of this column from position `at` on.
@@ -128,7 +128,7 @@ impl<'a> Ids<'a> {
 
     #[inline]
     pub(crate) fn position(self, node: NodeId) -> Option<usize> {
-        let search = |ids: &[IdBytes]| ids.binary_search_by_key(&node, NodeId::from_bytes);
+        let search = |ids| position(ids, node);
         match (search(self.listed), search(self.main)) {
             (Ok(listed), Ok(main) | Err(main)) => Some(listed + self.shared_before(main)),
             (Err(listed), Ok(main)) if self.is_shared(main) => {

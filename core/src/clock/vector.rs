@@ -4,7 +4,7 @@ use std::fmt;
 
 use super::entry::Entry;
 use super::floor::{Answer, Floor};
-use super::id::{EventId, IdBytes, NodeId};
+use super::id::{EventId, IdBytes, NodeId, position, position_near};
 use super::time::Date;
 
 /// For each node that is remembered, the latest of its events that is known.
@@ -69,7 +69,7 @@ impl Clock {
         format!("{{{}}}", entries.join(", "))
     }
 
-    /// Whether the clock's past holds the event. `hint` is as for [`Self::position_near`].
+    /// Whether the clock's past holds the event. `hint` is as for [`position_near`].
     pub(crate) fn covers(&self, event: Entry, hint: usize) -> Answer {
         let counter = self
             .position_near(event.node, hint)
@@ -78,17 +78,12 @@ impl Clock {
     }
 
     pub(crate) fn position(&self, node: NodeId) -> Result<usize, usize> {
-        self.ids.binary_search_by_key(&node, NodeId::from_bytes)
+        position(&self.ids, node)
     }
 
-    /// Looks at `hint` first. Peers mostly hold the same ids, so a node's position in one clock
-    /// saves the search in another.
     #[inline]
     pub(crate) fn position_near(&self, node: NodeId, hint: usize) -> Result<usize, usize> {
-        match self.ids.get(hint) {
-            Some(id) if NodeId::from_bytes(id) == node => Ok(hint),
-            _ => self.position(node),
-        }
+        position_near(&self.ids, node, hint)
     }
 
     pub(crate) fn get(&self, node: NodeId) -> Option<Entry> {

@@ -22,6 +22,12 @@ pub(super) struct Hearing<'a> {
     pub(super) viewpoint: Viewpoint<'a>,
 }
 
+/// A reported conflict, and which of its branches the new write is on.
+struct Fork {
+    dispute: Dispute,
+    branches: [bool; 2],
+}
+
 impl Hearing<'_> {
     /// Judges a message without a key, by its clock alone. Returns whether it is a head.
     pub(super) fn judge_unkeyed(&self, writes: &mut Writes, verdict: &mut Verdict) -> bool {
@@ -100,12 +106,37 @@ impl Hearing<'_> {
             // It has arrived after a write that read it. Its races were real all the same.
             inherited = self.dispute_of_its_reader(writes, disputes);
         }
+        let mut forks = if rivals.is_empty() {
+            Vec::new()
+        } else {
+            self.forks(disputes)
+        };
         for at in rivals {
-            let rival = &mut writes[at];
-            let finding = self.report(&rival.record, inherited, disputes);
+            let Write { record, is_head } = &mut writes[at];
+            let stamp = record.stamp();
+            let other = stamp.view();
+            let first = || {
+                self.first_finding(other, &forks)
+                    .filter(|_| !self.overlaps(record))
+            };
+            let echo_of = inherited.or_else(first);
+            if echo_of.is_none() {
+                let dispute = Dispute::new(self.party(), party(record, other));
+                forks.push(Fork {
+                    dispute,
+                    branches: [true, false],
+                });
+                disputes.push(dispute);
+            }
             // Nothing will read a lost write, so it would echo for as long as its key lives.
-            rival.is_head &= !finding.is_echo() || self.is_close(&rival.record);
-            verdict.findings.push(finding);
+            *is_head &= echo_of.is_none() || self.is_close(record);
+            let (message, rival) = (self.new.sighting(), record.sighting());
+            verdict.findings.push(Finding::conflict(
+                message,
+                rival,
+                evidence(new, other),
+                echo_of,
+            ));
         }
         !is_superseded
     }
@@ -139,37 +170,30 @@ impl Hearing<'_> {
             .map(Dispute::ids)
     }
 
-    fn report(
-        &self,
-        rival: &Record,
-        echo_of: Option<[EventId; 2]>,
-        disputes: &mut Disputes,
-    ) -> Finding {
-        let (new, stamp) = (self.new.stamp.view(), rival.stamp());
-        let other = stamp.view();
-        let echo_of = echo_of.or_else(|| {
-            self.first_finding(other, disputes)
-                .filter(|_| !self.overlaps(rival))
-        });
-        if echo_of.is_none() {
-            disputes.push(Dispute::new(self.party(), party(rival, other)));
-        }
-        let (message, rival) = (self.new.sighting(), rival.sighting());
-        Finding::conflict(message, rival, evidence(new, other), echo_of)
+    fn forks(&self, disputes: &Disputes) -> Vec<Fork> {
+        let new = self.new.stamp.view();
+        let fork = |&dispute: &Dispute| Fork {
+            dispute,
+            branches: dispute.branches(new, self.viewpoint, self.window),
+        };
+        disputes
+            .all()
+            .iter()
+            .map(fork)
+            .filter(|fork| fork.branches.contains(&true))
+            .collect()
     }
 
     /// The reported conflict that has the new write on one branch, and `other` on the other.
-    fn first_finding(&self, other: View<'_>, disputes: &Disputes) -> Option<[EventId; 2]> {
-        let new = self.new.stamp.view();
-        let parts_them = |dispute: &&Dispute| {
-            let branches = |write| dispute.branches(write, self.viewpoint, self.window);
-            let ours = branches(new);
-            ours.contains(&true) && {
-                let theirs = branches(other);
-                ours[0] && theirs[1] || ours[1] && theirs[0]
-            }
+    fn first_finding(&self, other: View<'_>, forks: &[Fork]) -> Option<[EventId; 2]> {
+        let parts_them = |Fork {
+                              dispute,
+                              branches: ours,
+                          }: &&Fork| {
+            let theirs = dispute.branches(other, self.viewpoint, self.window);
+            ours[0] && theirs[1] || ours[1] && theirs[0]
         };
-        disputes.all().iter().find(parts_them).map(Dispute::ids)
+        forks.iter().find(parts_them).map(|fork| fork.dispute.ids())
     }
 
     /// Whether the new write read its store before `rival` was made, and so has overwritten that
@@ -180,7 +204,7 @@ impl Hearing<'_> {
         // After a broken path, the state may as well have come in the message.
         let has_read_a_store = new
             .account()
-            .is_some_and(|it| it.summary.rule != Rule::Node && !it.summary.has_broken_path);
+            .is_some_and(|it| it.rule() != Rule::Node && !it.has_broken_path());
         // The arrivals must agree, or a write dated in the future would overlap all that follows it.
         has_read_a_store
             && lasted > Interval::default()

@@ -47,7 +47,7 @@ impl Record {
             0
         };
 
-        let mut bytes = std::mem::take(&mut self.bytes);
+        let bytes = &mut self.bytes;
         bytes.clear();
         let texts_len = destination.len() + named_key.map_or(0, <[u8]>::len);
         bytes.reserve_exact(texts_len + trace_len + view.envelope().len());
@@ -61,16 +61,13 @@ impl Record {
             bytes.push(ids.flags);
         }
         bytes.extend_from_slice(view.envelope());
-        *self = Self {
-            event: view.event(),
-            arrived: message.arrived,
-            delivered,
-            has_basis: view.has_basis(),
-            bytes,
-            destination_len: destination.len() as u16,
-            named_key_len: named_key.map(|key| key.len() as u16),
-            has_trace: passage.trace.is_some(),
-        };
+        self.event = view.event();
+        self.arrived = message.arrived;
+        self.delivered = delivered;
+        self.has_basis = view.has_basis();
+        self.destination_len = destination.len() as u16;
+        self.named_key_len = named_key.map(|key| key.len() as u16);
+        self.has_trace = passage.trace.is_some();
     }
 
     pub(super) fn stamp(&self) -> Reopened<'_> {

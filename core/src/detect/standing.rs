@@ -195,7 +195,7 @@ impl Viewpoint<'_> {
         let is_from_messages = reader.event().node == self.own
             && earlier.event.node != self.own
             && earlier.is_delivered
-            && !account.summary.is_serialized;
+            && !account.is_serialized();
         let own = reader.store_excuse().filter(|_| !is_from_messages);
         let covers = |excuse: Excuse| {
             excuse.service == Some(earlier.service) && timeline.is_within(earlier, excuse.until)
@@ -215,7 +215,7 @@ fn is_behind_broken_path(reader: View<'_>, earlier: Earlier, timeline: Timeline)
         .and_then(|until| {
             // Replicas often take their commands from a sender that is not wrapped. Their handlers are
             // shorter than the tolerance, so with it no overlap of theirs would ever show.
-            match (is_replica, account.summary.rule) {
+            match (is_replica, account.rule()) {
                 (false, _) => Some(until),
                 (true, Rule::Handler) => Some(until - TOLERANCE),
                 (true, _) => None,

@@ -12,7 +12,7 @@ use crate::clock::{Date, EventId};
 /// their own resolution, and the deliveries that a late message was overtaken by.
 const MAX_FORMER: usize = 4;
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Write {
     pub(super) record: Record,
     /// A head is a write that no other has read. Any other is a former head.
@@ -82,24 +82,37 @@ impl Writes {
             };
             room = rest;
         }
-        let mut record = Record::default();
+        // The last one to go lends its place and its buffer to the new one.
+        let mut spare = None;
         for at in (0..self.list.len()).rev() {
-            if self.list[at].is_head {
+            let Write { record, is_head } = &self.list[at];
+            if *is_head {
                 continue;
             }
-            if room == 0 || is_outdated(&self.list[at].record) {
-                record = self.list.remove(at).record;
-            } else {
+            if room > 0 && !is_outdated(record) {
                 room -= 1;
+            } else if let Some(later) = spare.replace(at) {
+                self.list.remove(later);
             }
         }
-        record.overwrite(message, delivered);
-        self.list.reserve_exact(1);
-        self.list.push(Write { record, is_head });
+        match spare {
+            Some(at) if at + 1 == self.list.len() => {}
+            Some(at) => self.list[at..].rotate_left(1),
+            None => {
+                self.list.reserve_exact(1);
+                self.list.push(Write::default());
+            }
+        }
+        let last = self.list.last_mut().expect("there is a place for it now");
+        last.record.overwrite(message, delivered);
+        last.is_head = is_head;
     }
 
     /// Drops the oldest head if there are more than `max_heads`, and says whether it did.
     pub(super) fn limit_heads(&mut self, max_heads: usize) -> bool {
+        if self.list.len() <= max_heads {
+            return false;
+        }
         let mut heads = (0..self.list.len()).filter(|&at| self.list[at].is_head);
         let oldest = heads.next().filter(|_| heads.count() >= max_heads);
         oldest.map(|at| self.list.remove(at)).is_some()

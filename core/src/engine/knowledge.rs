@@ -15,15 +15,15 @@ const SWEEPS_PER_HORIZON: u64 = 60;
 
 /// What a stamp says besides its event and clock.
 #[derive(Debug, Default)]
-pub(super) struct Sections<'a> {
+pub(super) struct Sections<'a, 'b> {
     pub(super) key: Option<&'a [u8]>,
     /// `None` for an event that is no message.
-    pub(super) grounds: Option<Grounds<'a>>,
+    pub(super) grounds: Option<&'a mut Grounds<'b>>,
     pub(super) scope: Option<&'a [u8]>,
     pub(super) trace_depth: u8,
 }
 
-impl Sections<'_> {
+impl Sections<'_, '_> {
     fn basis(&self) -> Option<&Basis> {
         self.grounds.as_ref()?.basis.as_deref()
     }
@@ -95,13 +95,13 @@ impl Knowledge {
 
     /// Refuses a stamp that no honest peer could have written.
     pub(super) fn admit(&self, stamp: View<'_>) -> Result<(), StampError> {
-        let is_ahead = |clock: Packed<'_>| {
-            let claim = clock.get_near(self.own.node, self.own_at);
-            claim.is_some_and(|claim| claim.mark > self.own.mark || claim.date > self.own.date)
-        };
-        let is_refused = is_ahead(stamp.clock())
-            || stamp.basis().is_some_and(is_ahead)
-            || stamp.has_scopes() && stamp.scopes().any(|scope| is_ahead(scope.latest));
+        let own = self.own;
+        let is_ahead = |claim: Entry| claim.mark > own.mark || claim.date > own.date;
+        let has_claim_ahead = |clock: Packed<'_>| clock.get(own.node).is_some_and(is_ahead);
+        let at = stamp.position(own.node, self.own_at);
+        let is_refused = at.is_some_and(|at| is_ahead(stamp.clock().entry(at, own.node)))
+            || stamp.has_basis() && stamp.basis().is_some_and(has_claim_ahead)
+            || stamp.has_scopes() && stamp.scopes().any(|scope| has_claim_ahead(scope.latest));
         if is_refused {
             Err(StampError::AheadOfReceiver)
         } else {
@@ -137,16 +137,20 @@ impl Knowledge {
     }
 
     /// The stamp of the latest event. It forgets as much as it takes to keep to the budget.
-    pub(super) fn issue(&mut self, mut sections: Sections<'_>, journal: &mut Journal) -> Stamp {
+    pub(super) fn issue(
+        &mut self,
+        sections: &mut Sections<'_, '_>,
+        journal: &mut Journal,
+    ) -> Stamp {
         let mut budget = self.settings.budget;
         let stamp = loop {
             if let Some(scope) = sections.scope {
                 self.scopes.open(scope);
                 self.limit_scopes(Some(scope), journal);
             }
-            match self.draft(&sections).encode(budget) {
+            match self.draft(sections).encode(budget) {
                 Ok(stamp) => break stamp,
-                Err(excess) if self.make_room(&mut sections, excess, journal) => {}
+                Err(excess) if self.make_room(sections, excess, journal) => {}
                 // The least budget holds the barest stamp, so this only guards against a loop.
                 Err(excess) => budget += excess.0,
             }
@@ -183,7 +187,7 @@ impl Knowledge {
         }
     }
 
-    fn draft<'a>(&'a self, sections: &'a Sections<'_>) -> Draft<'a> {
+    fn draft<'a>(&'a self, sections: &'a Sections<'_, '_>) -> Draft<'a> {
         let event_at = self.clock.position_near(self.own.node, self.own_at);
         Draft {
             name: self.name.as_bytes(),
@@ -191,7 +195,7 @@ impl Knowledge {
             event_at: event_at.expect("a node never forgets itself"),
             key: sections.key,
             basis: sections.basis().map(|basis| &basis.read.clock),
-            account: sections.grounds.as_ref().map(Grounds::account),
+            account: sections.grounds.as_deref().map(Grounds::account),
             scopes: self.scopes.all(),
             scope: sections.scope.and_then(|scope| self.scopes.position(scope)),
             trace_depth: sections.trace_depth,
@@ -200,7 +204,7 @@ impl Knowledge {
 
     fn merge(&mut self, stamp: View<'_>, now: Date, journal: &mut Journal) {
         self.start.preserve(&self.clock);
-        self.clock.merge(stamp.clock(), stamp.event().node, now);
+        self.clock.merge(&stamp.clock(), stamp.event().node, now);
         if stamp.has_scopes() {
             self.scopes.join(stamp, &self.clock, self.settings.horizon);
             self.limit_scopes(None, journal);
@@ -228,7 +232,7 @@ impl Knowledge {
     #[cold]
     fn make_room(
         &mut self,
-        sections: &mut Sections<'_>,
+        sections: &mut Sections<'_, '_>,
         excess: Excess,
         journal: &mut Journal,
     ) -> bool {
@@ -261,7 +265,10 @@ impl Knowledge {
             return true;
         }
         shed_basis(Kept::Nothing, journal)
-            || sections.grounds.as_mut().is_some_and(Grounds::shed_missed)
+            || sections
+                .grounds
+                .as_deref_mut()
+                .is_some_and(Grounds::shed_missed)
     }
 
     fn shed(&mut self, count: usize, journal: &mut Journal) {

@@ -147,9 +147,9 @@ impl Engine {
             }
         }
         grounds.summary.is_serialized = self.settings.is_serialized;
-        let sections = Sections {
+        let sections = &mut Sections {
             key: intent.key.map(|key| key.as_bytes()),
-            grounds: Some(grounds),
+            grounds: Some(&mut grounds),
             scope: intent.scope.map(|scope| scope.as_bytes()),
             trace_depth: intent.trace_depth,
         };
@@ -246,7 +246,9 @@ impl Engine {
 
     /// The stamp of the latest event. A delivery has none until this is called.
     pub fn stamp_latest(&mut self) -> Outcome<Stamp> {
-        let stamp = self.knowledge.issue(Sections::default(), &mut self.journal);
+        let stamp = self
+            .knowledge
+            .issue(&mut Sections::default(), &mut self.journal);
         self.outcome(stamp)
     }
 

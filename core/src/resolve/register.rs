@@ -83,7 +83,7 @@ impl<T> Register<T> {
             .cloned()
             .collect();
         // A write that merges more siblings than a header can name has a digest of the rest.
-        let unnamed = write.view().account().and_then(|account| account.unnamed);
+        let unnamed = write.view().account().and_then(|account| account.unnamed());
         if missed.is_empty() || unnamed == Some(digest_of(missed.iter().map(Stamp::id))) {
             Ok(())
         } else {

@@ -3,8 +3,7 @@
 use super::error::StampError;
 use super::excuse::{Excuse, ExcuseBytes, MAX_EXCUSES};
 use super::primitives::{
-    put_bytes, put_len, put_nested, put_number, take_array, take_byte, take_bytes, take_len,
-    take_number,
+    put_bytes, put_len, put_nested, put_number, take_array, take_bytes, take_len, take_number,
 };
 use crate::clock::{Clock, EventId, Interval, NodeId};
 
@@ -46,15 +45,21 @@ pub(crate) struct Summary {
     pub(crate) own_unread: u64,
 }
 
-/// An account as it stands in a header.
+/// An account as it stands in a header. Empty fields are left off its end, so the usual one is only
+/// its flags, and each field is found when it is asked for.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Account<'a> {
-    pub(crate) summary: Summary,
-    missed: &'a [u8],
-    excuses: &'a [ExcuseBytes],
-    rewinds: &'a [u8],
-    /// A digest of the writes that it read, but had no room to name.
-    pub(crate) unnamed: Option<u64>,
+    flags: u8,
+    fields: &'a [u8],
+}
+
+/// The fields after the two numbers, each a string of bytes.
+#[derive(Clone, Copy)]
+enum List {
+    Excuses,
+    Rewinds,
+    Missed,
+    Unnamed,
 }
 
 /// An entry of the clock that advanced after the handler began.
@@ -66,23 +71,55 @@ pub(super) struct Rewind {
 }
 
 impl<'a> Account<'a> {
-    /// Fields that are empty are left off the end, so the usual account is one byte.
     #[inline]
-    pub(super) fn take(mut body: &'a [u8]) -> Result<Self, StampError> {
-        let flags = take_byte(&mut body)?;
-        let mut account = Self::default();
-        account.summary = Summary {
-            rule: [Rule::Node, Rule::Handler, Rule::Reply, Rule::Basis]
-                [usize::from(flags & RULE_BITS)],
-            is_serialized: flags & SERIALIZED != 0,
-            has_broken_path: flags & BROKEN_PATH != 0,
-            is_successor: flags & SUCCESSOR != 0,
-            ..Summary::default()
-        };
-        if !body.is_empty() {
-            account.take_fields(body)?;
+    pub(super) fn new(body: &'a [u8]) -> Option<Self> {
+        body.split_first()
+            .map(|(&flags, fields)| Self { flags, fields })
+    }
+
+    pub(crate) fn rule(self) -> Rule {
+        [Rule::Node, Rule::Handler, Rule::Reply, Rule::Basis][usize::from(self.flags & RULE_BITS)]
+    }
+
+    pub(crate) fn is_serialized(self) -> bool {
+        self.flags & SERIALIZED != 0
+    }
+
+    pub(crate) fn has_broken_path(self) -> bool {
+        self.flags & BROKEN_PATH != 0
+    }
+
+    pub(crate) fn is_successor(self) -> bool {
+        self.flags & SUCCESSOR != 0
+    }
+
+    pub(crate) fn lasted(mut self) -> Interval {
+        Interval(number(&mut self.fields).unwrap_or_default())
+    }
+
+    pub(crate) fn own_unread(mut self) -> u64 {
+        number(&mut self.fields)
+            .and_then(|_| number(&mut self.fields))
+            .unwrap_or_default()
+    }
+
+    pub(super) fn summary(self) -> Summary {
+        Summary {
+            rule: self.rule(),
+            is_serialized: self.is_serialized(),
+            has_broken_path: self.has_broken_path(),
+            is_successor: self.is_successor(),
+            lasted: self.lasted(),
+            own_unread: self.own_unread(),
         }
-        Ok(account)
+    }
+
+    /// A digest of the writes that it read, but had no room to name.
+    pub(crate) fn unnamed(self) -> Option<u64> {
+        self.list(List::Unnamed)
+            .first_chunk()
+            .copied()
+            .map(u64::from_le_bytes)
     }
 
     /// The writes that its counters cover, but that it has not read.
@@ -92,12 +129,16 @@ impl<'a> Account<'a> {
 
     #[inline]
     pub(super) fn has_missed(self, write: EventId) -> bool {
-        !self.missed.is_empty() && self.missed().any(|missed| missed == write)
+        !self.list(List::Missed).is_empty() && self.missed().any(|missed| missed == write)
     }
 
     /// The excuses that it inherited from the writes that it was derived from.
     pub(crate) fn excuses(self) -> impl Iterator<Item = Excuse> + 'a {
-        self.excuses.iter().map(Excuse::from_bytes)
+        self.list(List::Excuses)
+            .as_chunks()
+            .0
+            .iter()
+            .map(Excuse::from_bytes)
     }
 
     pub(super) fn rewinds(self) -> impl Iterator<Item = Rewind> + 'a {
@@ -105,7 +146,21 @@ impl<'a> Account<'a> {
     }
 
     /// Checks the lists, for a stamp whose clock has `entries` entries.
+    #[inline]
     pub(super) fn check(self, entries: usize) -> Result<(), StampError> {
+        if self.fields.is_empty() {
+            Ok(())
+        } else {
+            self.check_lists(entries)
+        }
+    }
+
+    #[inline(never)]
+    fn check_lists(self, entries: usize) -> Result<(), StampError> {
+        self.try_list(List::Unnamed)?;
+        let (excuses, rest) = self
+            .list(List::Excuses)
+            .as_chunks::<{ size_of::<ExcuseBytes>() }>();
         let (mut missed, mut last) = (0, None);
         for write in self.try_missed() {
             let write = Some(write?);
@@ -122,7 +177,7 @@ impl<'a> Account<'a> {
             }
             next = at + 1;
         }
-        let fits = missed <= MAX_MISSED && self.excuses.len() <= MAX_EXCUSES;
+        let fits = missed <= MAX_MISSED && excuses.len() <= MAX_EXCUSES && rest.is_empty();
         if fits {
             Ok(())
         } else {
@@ -130,36 +185,23 @@ impl<'a> Account<'a> {
         }
     }
 
-    fn take_fields(&mut self, mut body: &'a [u8]) -> Result<(), StampError> {
-        let number = |body: &mut &[u8]| {
-            if body.is_empty() {
-                Ok(0)
-            } else {
-                take_number(body)
+    #[inline]
+    fn list(self, list: List) -> &'a [u8] {
+        self.try_list(list).unwrap_or_default()
+    }
+
+    #[inline]
+    fn try_list(self, list: List) -> Result<&'a [u8], StampError> {
+        let (mut input, mut bytes) = (self.fields, &[][..]);
+        number(&mut input)?;
+        number(&mut input)?;
+        for _ in 0..list as usize + 1 {
+            if input.is_empty() {
+                return Ok(&[]);
             }
-        };
-        let bytes = |body: &mut &'a [u8]| {
-            if body.is_empty() {
-                Ok(&[][..])
-            } else {
-                take_bytes(body)
-            }
-        };
-        self.summary.lasted = Interval(number(&mut body)?);
-        self.summary.own_unread = number(&mut body)?;
-        let (excuses, rest) = bytes(&mut body)?.as_chunks();
-        self.excuses = excuses;
-        self.rewinds = bytes(&mut body)?;
-        self.missed = bytes(&mut body)?;
-        self.unnamed = bytes(&mut body)?
-            .first_chunk()
-            .copied()
-            .map(u64::from_le_bytes);
-        if rest.is_empty() {
-            Ok(())
-        } else {
-            Err(StampError::BadLayout)
+            bytes = take_bytes(&mut input)?;
         }
+        Ok(bytes)
     }
 
     /// Each node's are one run: its id, their number, and each counter less the one before.
@@ -171,7 +213,7 @@ impl<'a> Account<'a> {
             },
             0,
         );
-        items(self.missed, move |input| {
+        items(self.list(List::Missed), move |input| {
             if left == 0 {
                 last = EventId {
                     node: NodeId::from_bytes(take_array(input)?),
@@ -188,12 +230,22 @@ impl<'a> Account<'a> {
     }
 
     fn try_rewinds(self) -> impl Iterator<Item = Result<Rewind, StampError>> + 'a {
-        items(self.rewinds, |input| {
+        items(self.list(List::Rewinds), |input| {
             Ok(Rewind {
                 at: take_len(input)?,
                 by: take_number(input)?,
             })
         })
+    }
+}
+
+/// A number that may have been left off the end.
+#[inline]
+fn number(input: &mut &[u8]) -> Result<u64, StampError> {
+    if input.is_empty() {
+        Ok(0)
+    } else {
+        take_number(input)
     }
 }
 

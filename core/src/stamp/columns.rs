@@ -63,11 +63,11 @@ pub(super) fn take_subclock<'a>(
 }
 
 /// Checks that the ids ascend, and that every value is in range.
-#[inline]
-pub(super) fn check(clock: Packed<'_>) -> Result<(), StampError> {
+#[inline(always)]
+pub(super) fn check(clock: &Packed<'_>) -> Result<(), StampError> {
     let Packed {
         ids, marks, dates, ..
-    } = clock;
+    } = *clock;
     let is_sorted = ids
         .listed
         .iter()

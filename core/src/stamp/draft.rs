@@ -124,7 +124,7 @@ impl View<'_> {
             scope: None,
             trace_depth: 0,
             account: account.map(|account| AccountDraft {
-                summary: account.summary,
+                summary: account.summary(),
                 missed: &missed,
                 excuses: &excuses,
                 ..AccountDraft::default()

@@ -61,16 +61,15 @@ pub(super) struct Layout {
 
 impl Layout {
     /// Finds the parts, in a time that does not grow with the clock. It does not check what they
-    /// hold.
-    #[inline]
-    pub(super) fn of(envelope: &[u8]) -> Result<Self, StampError> {
+    /// hold. It fills `self` in place, because moving a layout costs as much as finding it.
+    pub(super) fn locate(&mut self, envelope: &[u8]) -> Result<(), StampError> {
         let span = |part| Span::locate(envelope, part);
         let mut input = envelope;
         let name = take_bytes(&mut input)?;
         let sender = take_len(&mut input)?;
         let clock = take_clock(&mut input)?;
         let node = clock.ids.listed.get(sender).ok_or(StampError::NoSender)?;
-        let mut layout = Self {
+        *self = Self {
             event: clock.entry(sender, NodeId::from_bytes(node)),
             event_at: sender as u16,
             name: span(name),
@@ -91,16 +90,16 @@ impl Layout {
                 return Err(StampError::BadLayout);
             }
             match tag {
-                tag::KEY => layout.key = Some(span(body)),
-                tag::BASIS => layout.basis = Some(span(body)),
-                tag::SCOPES => layout.scopes = Some(span(body)),
-                tag::TRACE_DEPTH => layout.trace_depth = take_byte(&mut body)?,
-                tag::ACCOUNT => layout.account = Some(span(body)),
+                tag::KEY => self.key = Some(span(body)),
+                tag::BASIS => self.basis = Some(span(body)),
+                tag::SCOPES => self.scopes = Some(span(body)),
+                tag::TRACE_DEPTH => self.trace_depth = take_byte(&mut body)?,
+                tag::ACCOUNT => self.account = Some(span(body)),
                 _ => {} // from a later release
             }
         }
         if input.is_empty() {
-            Ok(layout)
+            Ok(())
         } else {
             Err(StampError::TrailingBytes)
         }

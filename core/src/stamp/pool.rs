@@ -50,9 +50,11 @@ impl Pooled {
             .and_then(Arc::get_mut)
             .expect("nobody else has it yet");
         contents.envelope.clear();
-        contents.unpacked = OnceBox::new();
+        if contents.unpacked.get().is_some() {
+            contents.unpacked = OnceBox::new();
+        }
         write(&mut contents.envelope)?;
-        contents.layout = Layout::of(&contents.envelope)?;
+        contents.layout.locate(&contents.envelope)?;
         Ok(pooled)
     }
 }

@@ -8,28 +8,29 @@ use crate::clock::{Answer, Clock, Date, Entry};
 
 impl<'a> View<'a> {
     /// Whether this write was made from `earlier`, or from something that was.
-    #[inline]
     pub(crate) fn has_read(self, earlier: Entry) -> Answer {
         let (own, account) = (self.event(), self.account().unwrap_or_default());
         let is_own = earlier.node == own.node;
-        if account.has_missed(earlier.id()) || is_own && earlier.counter() >= own.counter() {
-            return Answer::No;
-        }
-        if is_own && own.counter() - earlier.counter() > account.summary.own_unread {
-            return Answer::Yes;
-        }
-        match self.basis() {
+        let distance = own.counter().saturating_sub(earlier.counter());
+        let by_counters = match self.basis() {
+            _ if is_own && distance == 0 => Answer::No,
+            _ if is_own && distance > account.own_unread() => Answer::Yes,
             Some(basis) => basis.covers(earlier),
             None if is_own => Answer::No,
             None => {
-                let clock = self.clock();
-                let counter = clock.ids.position(earlier.node).map_or(0, |at| {
+                let at_start = self.position(earlier.node, 0).map_or(0, |at| {
                     let rewind = account.rewinds().find(|rewind| rewind.at == at);
-                    let now = clock.entry(at, earlier.node).counter();
-                    now.saturating_sub(rewind.map_or(0, |rewind| rewind.by))
+                    self.clock()
+                        .counter_at(at)
+                        .saturating_sub(rewind.map_or(0, |it| it.by))
                 });
-                Answer::covering(earlier, counter, clock.floor())
+                Answer::covering(earlier, at_start, self.clock().floor())
             }
+        };
+        if by_counters != Answer::No && account.has_missed(earlier.id()) {
+            Answer::No
+        } else {
+            by_counters
         }
     }
 
@@ -51,9 +52,7 @@ impl<'a> View<'a> {
             0
         };
         clock.retain(|entry| entry.node != own.node && entry.counter() > 0);
-        let own_read = previous
-            .saturating_sub(account.summary.own_unread)
-            .max(by_basis);
+        let own_read = previous.saturating_sub(account.own_unread()).max(by_basis);
         if let Some(entry) = own.back_to(own_read) {
             clock.raise(entry);
         }
@@ -73,10 +72,7 @@ impl<'a> View<'a> {
     /// Whether this write can settle a race: it says what it read, and that is more than one write
     /// of its key. A write that only follows another settles nothing that the other had not.
     pub fn can_settle(self) -> bool {
-        self.has_basis()
-            && !self
-                .account()
-                .is_some_and(|account| account.summary.is_successor)
+        self.has_basis() && !self.account().is_some_and(|account| account.is_successor())
     }
 
     /// Whether the stamp has an account of its reading, as a publish of version 0.1 has not.
@@ -86,7 +82,7 @@ impl<'a> View<'a> {
 
     /// When the write read its state.
     pub(crate) fn began(self) -> Date {
-        self.date() - self.account().unwrap_or_default().summary.lasted
+        self.date() - self.account().unwrap_or_default().lasted()
     }
 
     pub(crate) fn service(self) -> Service {
@@ -96,10 +92,10 @@ impl<'a> View<'a> {
     /// The write's own excuse for the earlier writes of its service, which share a store with it.
     /// A write that says what it read needs none.
     pub(crate) fn store_excuse(self) -> Option<Excuse> {
-        let summary = self.account()?.summary;
-        let until = match summary.rule {
+        let account = self.account()?;
+        let until = match account.rule() {
             Rule::Reply | Rule::Basis => return None,
-            _ if summary.is_serialized => self.date(),
+            _ if account.is_serialized() => self.date(),
             Rule::Handler => self.began() - TOLERANCE,
             Rule::Node => self.date() - TOLERANCE,
         };
@@ -111,7 +107,7 @@ impl<'a> View<'a> {
 
     /// The write's own excuse for all that came before a message without a stamp.
     pub(crate) fn path_excuse(self) -> Option<Excuse> {
-        let has_broken_path = self.account()?.summary.has_broken_path;
+        let has_broken_path = self.account()?.has_broken_path();
         has_broken_path.then(|| Excuse {
             service: None,
             until: self.began() + TOLERANCE,

@@ -9,7 +9,7 @@ use super::columns::{check, take_subclock};
 use super::error::StampError;
 use super::layout::{Layout, Listing, listings};
 use super::text::{MAX_KEY, MAX_NAME, MAX_SCOPE};
-use crate::clock::{Answer, Date, Entry, EventId, Packed};
+use crate::clock::{Answer, Date, Entry, EventId, NodeId, Packed, position_near};
 
 /// How one event stands to another. It is never wrong; at worst it is `Unknown`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -44,9 +44,17 @@ pub(crate) struct Reopened<'a> {
 
 impl<'a> Reopened<'a> {
     /// `envelope` must be the [`View::envelope`] of a stamp.
+    #[inline]
     pub(crate) fn new(envelope: &'a [u8]) -> Self {
-        let layout = Layout::of(envelope).expect("the envelope was a stamp's");
-        Self { envelope, layout }
+        let mut reopened = Self {
+            envelope,
+            layout: Layout::default(),
+        };
+        reopened
+            .layout
+            .locate(envelope)
+            .expect("the envelope was a stamp's");
+        reopened
     }
 
     pub(crate) fn view(&self) -> View<'_> {
@@ -127,7 +135,7 @@ impl<'a> View<'a> {
 
     #[inline]
     pub(crate) fn account(self) -> Option<Account<'a>> {
-        Account::take(self.layout.account?.of(self.envelope)).ok()
+        Account::new(self.layout.account?.of(self.envelope))
     }
 
     #[inline]
@@ -152,10 +160,25 @@ impl<'a> View<'a> {
             .map(|scope| scope.name)
     }
 
+    /// A node's position in the clock. `hint` is where it stands in another clock.
+    #[inline]
+    pub(crate) fn position(self, node: NodeId, hint: usize) -> Option<usize> {
+        position_near(self.layout.ids(self.envelope), node, hint).ok()
+    }
+
+    /// Whether the clock's past holds an event.
+    #[inline]
+    fn covers(self, event: Entry) -> Answer {
+        let counter = self
+            .position(event.node, 0)
+            .map_or(0, |at| self.clock().counter_at(at));
+        Answer::covering(event, counter, self.clock().floor())
+    }
+
     /// Whether `earlier` happened before this event.
     pub(crate) fn follows(self, earlier: Entry) -> Answer {
         match self.event() {
-            own if own.node != earlier.node => self.clock().covers(earlier),
+            own if own.node != earlier.node => self.covers(earlier),
             own if own.counter() > earlier.counter() => Answer::Yes,
             _ => Answer::No,
         }
@@ -178,22 +201,23 @@ impl<'a> View<'a> {
     /// Checks what the parts hold. Once it has passed, no accessor can meet an error.
     pub(super) fn check(self) -> Result<(), StampError> {
         check_text(self.name(), MAX_NAME)?;
-        check(self.clock())?;
+        check(&self.clock())?;
         if let Some(key) = self.key() {
             check_text(key, MAX_KEY)?;
         }
         if let Some(basis) = self.try_basis() {
-            check(basis?)?;
+            check(&basis?)?;
         }
-        if let Some(account) = self.layout.account {
-            Account::take(account.of(self.envelope))?
+        if self.layout.account.is_some() {
+            self.account()
+                .ok_or(StampError::Truncated)?
                 .check(self.layout.ids(self.envelope).len())?;
         }
         if let Some(scopes) = self.try_scopes() {
             for scope in scopes? {
                 let scope = scope?;
                 check_text(scope.name, MAX_SCOPE)?;
-                check(scope.latest)?;
+                check(&scope.latest)?;
             }
         }
         Ok(())
