@@ -62,7 +62,8 @@ pub use antecede_core::engine::{Notice, Stats, Status, Traffic};
 /// ```
 /// use antecede::{Node, Register, Stamping};
 ///
-/// let [a, b] = ["A", "B"].map(|name| Node::builder(name).build().unwrap().publisher().key("cart"));
+/// let writer = |name| Node::builder(name).build().unwrap().publisher().key("cart");
+/// let [a, b] = ["A", "B"].map(writer);
 /// let mut cart = Register::new();
 /// cart.apply(&a.stamp(), vec!["tea"]);
 /// cart.apply(&b.stamp(), vec!["milk"]);

@@ -20,12 +20,17 @@ pub(crate) fn run(bench: &Bench) -> Result<()> {
     bench.case("amqp/limit", 41, || {
         let [from, to] = pair(Some(&crate::fleet::unsampled()?))?;
         let mut table = FieldTable::default();
-        table.insert("antecede".into(), AMQPValue::LongString(constant_header(&from).into()));
+        table.insert(
+            "antecede".into(),
+            AMQPValue::LongString(constant_header(&from).into()),
+        );
         let open = async |node| {
-            let connection =
-                Connection::connect(&url("AMQP_URL", "amqp://127.0.0.1:5672/%2f"), Default::default())
-                    .await
-                    .context(NO_STACK)?;
+            let connection = Connection::connect(
+                &url("AMQP_URL", "amqp://127.0.0.1:5672/%2f"),
+                Default::default(),
+            )
+            .await
+            .context(NO_STACK)?;
             anyhow::Ok(Channel::open(&connection, node).await?)
         };
 
@@ -36,13 +41,20 @@ pub(crate) fn run(bench: &Bench) -> Result<()> {
                 let (writer, queue, inbox) = bench.runtime.block_on(async {
                     let (writer, reader) = (pick(open(&from).await?), pick(open(&to).await?));
                     writer.confirm_select(Default::default()).await?;
-                    reader.basic_qos(2 * WINDOW as u16, Default::default()).await?;
+                    reader
+                        .basic_qos(2 * WINDOW as u16, Default::default())
+                        .await?;
                     let queue = reader
-                        .queue_declare("".into(), QueueDeclareOptions::exclusive(), Default::default())
+                        .queue_declare(
+                            "".into(),
+                            QueueDeclareOptions::exclusive(),
+                            Default::default(),
+                        )
                         .await?
                         .name()
                         .clone();
-                    // Through an exchange, since a generated queue's own name would pass for a reply address.
+                    // Through an exchange, since a generated queue's own name would pass for a
+                    // reply address.
                     let key = crate::fleet::unique();
                     reader
                         .queue_bind(
@@ -63,7 +75,8 @@ pub(crate) fn run(bench: &Bench) -> Result<()> {
                 })?;
                 let properties: BasicProperties = $properties;
                 let send_all = move || {
-                    let (writer, key, properties) = (writer.clone(), queue.clone(), properties.clone());
+                    let (writer, key, properties) =
+                        (writer.clone(), queue.clone(), properties.clone());
                     async move {
                         let mut confirms = VecDeque::new();
                         for sent in 1..=MESSAGES {
@@ -93,15 +106,19 @@ pub(crate) fn run(bench: &Bench) -> Result<()> {
                     $name,
                     MESSAGES,
                     send_all,
-                    acked.take_while(|result| std::future::ready(result.is_ok())).map(drop),
+                    acked
+                        .take_while(|result| std::future::ready(result.is_ok()))
+                        .map(drop),
                 )
             }};
         }
         Ok(vec![
             side!("ours", BasicProperties::default(), |wrapped| wrapped),
-            side!("one constant header", BasicProperties::default().with_headers(table), |wrapped| wrapped
-                .raw()
-                .clone()),
+            side!(
+                "one constant header",
+                BasicProperties::default().with_headers(table),
+                |wrapped| wrapped.raw().clone()
+            ),
         ])
     })
 }

@@ -93,12 +93,14 @@ impl Bench {
         if !self.wants(&[case]) {
         } else if self.json {
             let line = serde_json::json!({
-                "case": case, "ratio": ratio, "quartiles": [low, high], "against": rival, "ours_ns": ours, "theirs_ns": theirs,
+                "case": case, "ratio": ratio, "quartiles": [low, high],
+                "against": rival, "ours_ns": ours, "theirs_ns": theirs,
             });
             println!("{line}");
         } else {
             println!(
-                "{case:22} {ratio:6.2}x  ({low:.2} to {high:.2})  {ours:7} ns against {theirs:7} ns for {rival}"
+                "{case:22} {ratio:6.2}x  ({low:.2} to {high:.2})  {ours:7} ns against \
+                 {theirs:7} ns for {rival}"
             );
         }
     }

@@ -4,7 +4,7 @@ use std::hint::black_box;
 
 use antecede::memory::Broker;
 use antecede::transport::{HEADER, Headers, HeadersMut, Route, Subscription};
-use antecede::{Basis, Causality, Node, Ordered, Publisher, Stamping};
+use antecede::{Causality, Node, Ordered, Publisher, Stamping};
 use anyhow::Result;
 use futures_util::StreamExt;
 
@@ -107,17 +107,10 @@ pub(crate) fn run(bench: &Bench) -> Result<()> {
             ])
         })?;
     }
-    for entries in [4, 40] {
-        bench.case(&format!("basis/{entries}"), ROUNDS, || {
-            let basis: Basis = bystanders(100..100 + entries)?.iter().collect();
-            Ok(vec![
-                side("based", 1, move |publisher, _| {
-                    Some(publisher.key("order").based_on(&basis))
-                })?,
-                plain()?,
-            ])
-        })?;
-    }
+    bench.case("conflicts/16", ROUNDS, || {
+        let stale = |publisher: &Publisher, _| Some(publisher.key("order").based_on(None));
+        Ok(vec![side("each races 16 others", 1, stale)?, plain()?])
+    })?;
     for senders in [8, 80] {
         bench.case(&format!("senders/{senders}"), ROUNDS, || {
             Ok(vec![

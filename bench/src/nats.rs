@@ -81,7 +81,8 @@ where
     })
 }
 
-/// The bare client. `headers` makes each message's, and what it also returns lives through the publish.
+/// The bare client. `headers` makes each message's, and what it also returns lives through the
+/// publish.
 fn bare<'a, G: Send + 'static>(
     bench: &'a Bench,
     name: &'static str,

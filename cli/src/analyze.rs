@@ -25,7 +25,8 @@ pub(crate) struct Options {
     #[arg(long)]
     json: bool,
     /// Exit with 1 if there is a finding of one of these kinds
-    #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true, value_parser = kinds())]
+    #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = kinds())]
     fail_on: Vec<FindingKind>,
     /// Leave out the conflicts that a later write settled, by having read both sides
     #[arg(long)]

@@ -247,7 +247,8 @@ fn analyze_is_exact_where_clocks_have_forgotten() {
     );
 }
 
-/// The rules of ShiViz's parser: each host counts from 1 with no gap, and no entry passes a host's last event.
+/// The rules of ShiViz's parser: each host counts from 1 with no gap, and no entry passes a host's
+/// last event.
 #[test]
 fn an_export_of_a_sampled_log_keeps_shivizs_rules() {
     let (dir, lines) = demo(&["swarm", "--messages=60", "--restarts=4"]);

@@ -56,7 +56,8 @@ impl Handler {
 
     /// The handler that the caller is running in. Outside any, it is one that changes nothing.
     pub fn current() -> Self {
-        // OpenTelemetry's context comes first: `run` sets both, so it is never the outer of the two.
+        // OpenTelemetry's context comes first: `run` sets both, so it is never the outer of the
+        // two.
         let in_context = Carrier::current_value::<Self>();
         in_context
             .unwrap_or_else(|| Self(CURRENT.try_with(|it| it.borrow().clone()).ok().flatten()))

@@ -48,7 +48,6 @@ pub enum Attempt {
 }
 
 impl Publication {
-    #[inline]
     pub(super) fn new(
         node: Node,
         pending: Pending,
@@ -68,7 +67,6 @@ impl Publication {
     }
 
     /// The client has the message, and will send it even if nobody waits for its confirm.
-    #[inline]
     pub fn enqueued(mut self) -> Self {
         self.is_sent = true;
         let notices = std::mem::take(&mut self.notices);
@@ -80,7 +78,6 @@ impl Publication {
     }
 
     /// The message went out, as far as the client can tell.
-    #[inline]
     pub fn sent(self) {
         self.settle(true);
     }
@@ -91,7 +88,6 @@ impl Publication {
     }
 
     /// [`sent`](Self::sent) or [`failed`](Self::failed).
-    #[inline]
     pub fn settle(mut self, is_sent: bool) {
         self.is_sent = is_sent;
     }

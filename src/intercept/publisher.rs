@@ -12,7 +12,8 @@ use crate::headers::{HEADER, HeadersMut, TRACEPARENT, TRACESTATE};
 use crate::node::{Node, Published, Sending};
 use crate::telemetry::{Parent, PublishSpan, Subject};
 
-/// The interceptor for outgoing messages. Applications meet it through [`Stamping`](crate::Stamping).
+/// The interceptor for outgoing messages. Applications meet it through
+/// [`Stamping`](crate::Stamping).
 #[derive(Clone, Debug)]
 pub struct Publisher {
     node: Node,
@@ -159,7 +160,8 @@ impl Publisher {
         publication
     }
 
-    /// The handler that the caller runs in. It matters only to a write, and `replying_to` overrides it.
+    /// The handler that the caller runs in. It matters only to a write, and `replying_to` overrides
+    /// it.
     fn handler(&self) -> Option<Arc<Begun>> {
         (self.key.is_some() && self.causes.is_empty())
             .then(Handler::current)?

@@ -40,8 +40,8 @@ pub trait Stamping: Sized {
     }
 
     /// Says what keyed messages were derived from: a stamp, a [`Register`](crate::Register) or a
-    /// [`Basis`]. They have then read that and nothing else, not even this node's earlier writes, so
-    /// every lost update is found. Calls add up.
+    /// [`Basis`]. They have then read that and nothing else, not even this node's earlier writes,
+    /// so every lost update is found. Calls add up.
     #[must_use]
     fn based_on(&self, basis: impl Into<Basis>) -> Self {
         let mut basis = basis.into();

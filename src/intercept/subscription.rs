@@ -37,7 +37,6 @@ impl Arrival {
     }
 
     /// The message's stamp, if it has one that reads.
-    #[inline]
     pub fn stamp(&self) -> Option<&Stamp> {
         self.stamp.as_ref()?.as_ref().ok()
     }

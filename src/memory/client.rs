@@ -17,7 +17,8 @@ use crate::order::{Source, Taken};
 
 const SYSTEM: &str = "memory";
 
-/// A node's connection to a [`Broker`](crate::memory::Broker). [`Stamping`] adds keys, a basis and scopes.
+/// A node's connection to a [`Broker`](crate::memory::Broker). [`Stamping`] adds keys, a basis and
+/// scopes.
 #[derive(Clone, Debug)]
 pub struct Client {
     exchange: Arc<Mutex<Exchange>>,

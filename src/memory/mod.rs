@@ -7,8 +7,10 @@
 //! use std::time::Duration;
 //!
 //! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-//! let broker = Broker::with_faults(Faults::seeded(7).delay(Duration::ZERO..Duration::from_millis(5)));
-//! let [a, b, c] = ["A", "B", "C"].map(|name| broker.client(&Node::builder(name).build().unwrap()));
+//! let faults = Faults::seeded(7).delay(Duration::ZERO..Duration::from_millis(5));
+//! let broker = Broker::with_faults(faults);
+//! let client = |name| broker.client(&Node::builder(name).build().unwrap());
+//! let [a, b, c] = ["A", "B", "C"].map(client);
 //! let mut orders = c.subscribe("orders.*");
 //!
 //! a.key("order-7").publish("orders.shipped", "by air");

@@ -3,17 +3,14 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use antecede_core::clock::{Clock, Date, NodeId};
-use antecede_core::detect::{Finding, FindingKind, Passage, SubscriptionId, Verdict};
-use antecede_core::engine::{
-    Count, Delivered, Delivery, Engine, Intent, Notice, Outcome, Stats, Status, SystemId,
-};
-use antecede_core::stamp::text::Key;
+use antecede_core::detect::{Finding, FindingKind};
+use antecede_core::engine::{Engine, Intent, Outcome, Stats, Status};
 use antecede_core::stamp::{Stamp, StampError};
 use parking_lot::{Mutex, ReentrantMutex};
 
 use super::gates::Gates;
 use super::postpone::{Postponing, outside_locks};
-use super::reporter::{Queued, Relayed, Report, Reporter};
+use super::reporter::{Queued, Report, Reporter};
 use crate::hook::{EventKind, Hooks};
 use crate::telemetry::{Finder, Measured, Tracing};
 use crate::wall_clock;
@@ -38,35 +35,20 @@ pub(super) type TimeSource = Box<dyn Fn() -> SystemTime + Send + Sync>;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone)]
-pub struct Node(Arc<Shared>);
+pub struct Node(pub(super) Arc<Shared>);
 
-struct Shared {
+pub(super) struct Shared {
     id: NodeId,
     name: Arc<str>,
     /// No code but the engine's runs under this lock.
-    engine: Mutex<Engine>,
+    pub(super) engine: Mutex<Engine>,
     /// Held from making a stamp until the client has the message, which keeps the node's messages
     /// in counter order. It is reentrant, for a transport that answers within its own send.
     turn: ReentrantMutex<()>,
     gates: Gates,
-    reporter: Reporter,
+    pub(super) reporter: Reporter,
     tracing: Tracing,
     time: Option<TimeSource>,
-}
-
-/// Where a message is being sent.
-#[derive(Clone, Copy)]
-pub(crate) struct Sending<'a> {
-    pub(crate) passage: &'a Passage,
-    pub(crate) system: SystemId,
-}
-
-/// A stamp that is about to leave.
-pub(crate) struct Published {
-    pub(crate) stamp: Stamp,
-    /// Whether [`Node::sent`] has any use for it.
-    pub(crate) is_judged: bool,
-    pub(crate) notices: Vec<Notice>,
 }
 
 impl Node {
@@ -161,8 +143,6 @@ impl Node {
     }
 }
 
-/// The steps that the interceptors take. Each locks the engine once. None of them calls a hook:
-/// the caller passes what it got to [`Node::report`], once it holds no lock.
 impl Node {
     pub(super) fn new(
         engine: Engine,
@@ -186,124 +166,17 @@ impl Node {
         Self(shared)
     }
 
-    pub(crate) fn publish(
-        &self,
-        intent: Intent<'_>,
-        to: Option<Sending<'_>>,
-        now: Date,
-    ) -> Published {
-        let mut engine = self.0.engine.lock();
-        let Outcome {
-            value: stamp,
-            notices,
-        } = engine.publish(intent, now);
-        let is_judged = to.is_some_and(|to| engine.sending(&stamp, to.passage, to.system));
-        if self.0.reporter.hears_events() {
-            let event = Queued::new(EventKind::Publish, stamp.clone());
-            self.0.reporter.queue(Queued {
-                passage: to.map(|to| to.passage.clone()),
-                ..event
-            });
-        }
-        Published {
-            stamp,
-            is_judged,
-            notices,
-        }
-    }
-
-    /// Sends a stamp that was made earlier, which is no event.
-    pub(crate) fn relay(&self, stamp: &Stamp, to: Sending<'_>) -> Published {
-        let is_judged = self.0.engine.lock().sending(stamp, to.passage, to.system);
-        Published {
-            stamp: stamp.clone(),
-            is_judged,
-            notices: Vec::new(),
-        }
-    }
-
-    pub(crate) fn sent(&self, stamp: &Stamp, passage: &Passage, date: Date) -> Outcome<Verdict> {
-        self.0.engine.lock().sent(stamp, passage, date)
-    }
-
-    /// What hooks are told of a relayed stamp once it is sent, if any listens.
-    pub(crate) fn relayed(&self, stamp: &Stamp, passage: &Passage) -> Option<Box<Relayed>> {
-        let relayed = || {
-            Box::new(Relayed {
-                stamp: stamp.clone(),
-                passage: passage.clone(),
-            })
-        };
-        self.0.reporter.hears_relays().then(relayed)
-    }
-
-    pub(crate) fn unsent(&self, stamp: Stamp) -> Notice {
-        self.0.engine.lock().unsent(stamp)
-    }
-
-    pub(crate) fn deliver(&self, delivery: Delivery<'_>) -> Outcome<Delivered> {
-        let now = self.now();
-        let mut engine = self.0.engine.lock();
-        let passage = delivery.passage;
-        let mut outcome = engine.deliver(delivery, now);
-        let Delivered {
-            cause,
-            status,
-            verdict,
-        } = &outcome.value;
-        self.queue_delivery(&mut engine, &mut outcome.notices, |event| Queued {
-            from: cause.stamp().cloned(),
-            status: Some(*status),
-            passage: Some(passage.clone()),
-            named_key: cause.key().map(Key::new),
-            findings: verdict.findings.clone(),
-            ..event
-        });
-        outcome
-    }
-
-    pub(crate) fn subscribe(&self) -> SubscriptionId {
-        self.0.engine.lock().subscribe()
-    }
-
-    pub(crate) fn system(&self, name: &str) -> SystemId {
-        self.0.engine.lock().system(name)
-    }
-
-    pub(crate) fn count(&self, count: Count) {
-        self.0.engine.lock().count(count);
-    }
-
-    /// A delivery's own stamp is made only if a hook will see it.
-    fn queue_delivery(
-        &self,
-        engine: &mut Engine,
-        notices: &mut Vec<Notice>,
-        complete: impl FnOnce(Queued) -> Queued,
-    ) {
-        if self.0.reporter.hears_events() {
-            let outcome = engine.stamp_latest();
-            notices.extend(outcome.notices);
-            self.0
-                .reporter
-                .queue(complete(Queued::new(EventKind::Deliver, outcome.value)));
-        }
-    }
-}
-
-impl Node {
     /// Makes a publish's stamp that no client is about to send.
     pub(crate) fn stamp_with(&self, intent: Intent<'_>) -> Stamp {
-        let Published { stamp, notices, .. } = self.publish(intent, None, self.now());
+        let published = self.publish(intent, None, self.now());
         self.report(Report {
-            notices,
+            notices: published.notices,
             ..Report::default()
         });
-        stamp
+        published.stamp
     }
 
     /// Tells hooks and telemetry of the queued events and of all in `report`.
-    #[inline]
     pub(crate) fn report(&self, report: Report) {
         let is_empty =
             report.notices.is_empty() && report.findings.is_empty() && report.relayed.is_none();
@@ -321,7 +194,6 @@ impl Node {
     }
 
     /// Runs `send` in the node's turn. What it reports is told after the turn.
-    #[inline]
     pub(crate) fn in_turn<T>(&self, send: impl FnOnce() -> T) -> T {
         let _postponing = Postponing::begin();
         let _turn = self.0.turn.lock();
@@ -333,7 +205,6 @@ impl Node {
     }
 
     /// Runs the application's code so that a panic in it costs no message.
-    #[inline]
     pub(crate) fn shielded<T>(&self, code: impl FnOnce() -> T) -> Option<T> {
         self.0.reporter.shielded(self.name(), code)
     }

@@ -5,9 +5,10 @@ mod gates;
 mod handle;
 mod postpone;
 mod reporter;
+mod steps;
 
 pub use self::builder::NodeBuilder;
 pub use self::handle::Node;
-pub(crate) use self::handle::{Published, Sending};
 pub(crate) use self::postpone::outside_locks;
 pub(crate) use self::reporter::Report;
+pub(crate) use self::steps::{Published, Sending};

@@ -32,7 +32,6 @@ pub(super) struct Postponing {
 }
 
 impl Postponing {
-    #[inline]
     pub(super) fn begin() -> Self {
         let is_outermost = STATE.get() == State::Free;
         if is_outermost {
@@ -43,7 +42,6 @@ impl Postponing {
 }
 
 impl Drop for Postponing {
-    #[inline]
     fn drop(&mut self) {
         if self.is_outermost && STATE.replace(State::Free) == State::HasPostponed {
             POSTPONED.take().into_iter().for_each(|work| work());

@@ -186,7 +186,6 @@ impl Reporter {
     }
 
     /// Runs the application's code so that a panic in it costs no message.
-    #[inline]
     pub(super) fn shielded<T>(&self, node: &str, code: impl FnOnce() -> T) -> Option<T> {
         let result = catch_unwind(AssertUnwindSafe(code)).ok();
         if result.is_none() {

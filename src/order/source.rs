@@ -25,7 +25,8 @@ pub trait Source: Send {
     /// Takes the next message, [`read`](crate::transport::Subscription::read) but not handed over.
     fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Self::Raw, Self::Item>>>;
 
-    /// False if the broker has taken the message back, and will deliver it anew. It is then dropped.
+    /// False if the broker has taken the message back, and will deliver it anew. It is then
+    /// dropped.
     fn still_holds(&mut self, raw: &Self::Raw, arrival: &Arrival) -> bool;
 
     /// [Hands a message over](crate::transport::Subscription::hand_over).

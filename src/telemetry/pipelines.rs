@@ -179,7 +179,6 @@ impl Tracing {
         }
     }
 
-    #[inline]
     pub(super) fn pipelines(&self) -> Option<&Pipelines> {
         self.0.as_ref().map(|telemetry| &*telemetry.0)
     }

@@ -36,7 +36,6 @@ struct Started {
 }
 
 impl Pipelines {
-    #[inline]
     fn start(&self, mut builder: SpanBuilder, parent: Option<Parent>) -> Started {
         let depth = parent.as_ref().map_or(0, |parent| parent.depth);
         let span = match parent {
@@ -105,7 +104,6 @@ impl Tracing {
     /// Starts a publish span. Its parent is the delivery replied to, unless the current span is
     /// deeper in that same trace. Without one it is the current span, and without that a context
     /// that is already on the message.
-    #[inline]
     pub(crate) fn publish(
         &self,
         replied_to: Option<&Parent>,
@@ -150,7 +148,6 @@ impl Tracing {
         }
     }
 
-    #[inline]
     pub(crate) fn describe_publish(&self, span: &mut PublishSpan, subject: &Subject<'_>) {
         if let (Some(span), Some(pipelines)) = (&mut span.span, self.pipelines()) {
             pipelines.describe(span, "send", subject);
@@ -168,7 +165,6 @@ impl Tracing {
 
     /// Starts a process span as a child of the publish span, whatever span is current. A parent is
     /// what Jaeger's service graph follows, and nothing then leaks between messages.
-    #[inline]
     pub(crate) fn process(
         &self,
         subject: &Subject<'_>,
@@ -224,12 +220,10 @@ pub(crate) struct PublishSpan {
 }
 
 impl PublishSpan {
-    #[inline]
     pub(crate) fn trace_parent(&self) -> Option<TraceParent> {
         self.own.as_ref().map(|own| own.ids.into())
     }
 
-    #[inline]
     pub(crate) fn depth(&self) -> u8 {
         self.own.as_ref().map_or(0, |own| own.depth)
     }

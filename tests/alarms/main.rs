@@ -17,7 +17,8 @@ use self::support::{HOUR, SECOND, scale};
 use self::world::Style::{Key, Reply, Row};
 use self::world::{Score, Style};
 
-/// The least share of lost updates to be found, and the most false alarms for each write, in percent.
+/// The least share of lost updates to be found, and the most false alarms for each write, in
+/// percent.
 #[derive(Clone, Copy)]
 struct Target {
     found: f64,

@@ -14,7 +14,8 @@ const PARTITIONS: usize = 24;
 /// What keeps two handlers from reading one version of a row.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Guard {
-    /// Each partition has one owner, which takes one command at a time. The replicas restart in turn.
+    /// Each partition has one owner, which takes one command at a time. The replicas restart in
+    /// turn.
     Owner,
     /// Any replica takes any command, and locks the row.
     Lock,
@@ -30,7 +31,8 @@ pub(crate) struct Store {
     pub(crate) commands: usize,
     pub(crate) seconds: i64,
     pub(crate) keys: usize,
-    /// Whether the sender of the commands hears the writes, and so tells each replica of the others'.
+    /// Whether the sender of the commands hears the writes, and so tells each replica of the
+    /// others'.
     pub(crate) has_feedback: bool,
     /// How wrong the first replica's clock is.
     pub(crate) skew: i64,

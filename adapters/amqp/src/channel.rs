@@ -237,23 +237,41 @@ impl Channel {
         async fn wait_for_confirms(&self) -> Result<Vec<BasicReturnMessage>>;
         async fn confirm_select(&self, options: ConfirmSelectOptions) -> Result<()>;
         async fn channel_flow(&self, options: ChannelFlowOptions) -> Result<Boolean>;
-        async fn access_request(&self, realm: ShortString, options: AccessRequestOptions) -> Result<()>;
-        async fn basic_qos(&self, prefetch_count: ShortUInt, options: BasicQosOptions) -> Result<()>;
-        async fn basic_cancel(&self, consumer_tag: ShortString, options: BasicCancelOptions) -> Result<()>;
-        async fn exchange_declare(&self, exchange: ShortString, kind: ExchangeKind, options: ExchangeDeclareOptions, arguments: FieldTable)
+        async fn access_request(&self, realm: ShortString, options: AccessRequestOptions)
             -> Result<()>;
-        async fn exchange_delete(&self, exchange: ShortString, options: ExchangeDeleteOptions) -> Result<()>;
-        async fn exchange_bind(&self, destination: ShortString, source: ShortString, routing_key: ShortString,
-            options: ExchangeBindOptions, arguments: FieldTable) -> Result<()>;
-        async fn exchange_unbind(&self, destination: ShortString, source: ShortString, routing_key: ShortString,
-            options: ExchangeUnbindOptions, arguments: FieldTable) -> Result<()>;
-        async fn queue_declare(&self, queue: ShortString, options: QueueDeclareOptions, arguments: FieldTable) -> Result<Queue>;
-        async fn queue_bind(&self, queue: ShortString, exchange: ShortString, routing_key: ShortString,
-            options: QueueBindOptions, arguments: FieldTable) -> Result<()>;
-        async fn queue_unbind(&self, queue: ShortString, exchange: ShortString, routing_key: ShortString, arguments: FieldTable)
+        async fn basic_qos(&self, prefetch_count: ShortUInt, options: BasicQosOptions)
             -> Result<()>;
-        async fn queue_purge(&self, queue: ShortString, options: QueuePurgeOptions) -> Result<MessageCount>;
-        async fn queue_delete(&self, queue: ShortString, options: QueueDeleteOptions) -> Result<MessageCount>;
+        async fn basic_cancel(&self, consumer_tag: ShortString, options: BasicCancelOptions)
+            -> Result<()>;
+        async fn exchange_declare(
+            &self, exchange: ShortString, kind: ExchangeKind, options: ExchangeDeclareOptions,
+            arguments: FieldTable
+        ) -> Result<()>;
+        async fn exchange_delete(&self, exchange: ShortString, options: ExchangeDeleteOptions)
+            -> Result<()>;
+        async fn exchange_bind(
+            &self, destination: ShortString, source: ShortString, routing_key: ShortString,
+            options: ExchangeBindOptions, arguments: FieldTable
+        ) -> Result<()>;
+        async fn exchange_unbind(
+            &self, destination: ShortString, source: ShortString, routing_key: ShortString,
+            options: ExchangeUnbindOptions, arguments: FieldTable
+        ) -> Result<()>;
+        async fn queue_declare(
+            &self, queue: ShortString, options: QueueDeclareOptions, arguments: FieldTable
+        ) -> Result<Queue>;
+        async fn queue_bind(
+            &self, queue: ShortString, exchange: ShortString, routing_key: ShortString,
+            options: QueueBindOptions, arguments: FieldTable
+        ) -> Result<()>;
+        async fn queue_unbind(
+            &self, queue: ShortString, exchange: ShortString, routing_key: ShortString,
+            arguments: FieldTable
+        ) -> Result<()>;
+        async fn queue_purge(&self, queue: ShortString, options: QueuePurgeOptions)
+            -> Result<MessageCount>;
+        async fn queue_delete(&self, queue: ShortString, options: QueueDeleteOptions)
+            -> Result<MessageCount>;
     }
 
     fn receiver(&self, subscription: Subscription, no_ack: bool) -> Receiver {

@@ -83,7 +83,8 @@ impl Source for Consumer {
         })
     }
 
-    // When a channel is lost or told to recover, the broker requeues all that it had delivered there.
+    // When a channel is lost or told to recover, the broker requeues all that it had delivered
+    // there.
     fn still_holds(&mut self, raw: &Self::Raw, _: &Arrival) -> bool {
         !raw.delivery.acker.poisoned() && raw.recoveries == self.receiver.ledger.recoveries()
     }

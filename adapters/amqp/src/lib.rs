@@ -10,7 +10,8 @@
 //! let connection = antecede_amqp::wrap(raw, &node);
 //!
 //! let channel = connection.create_channel().await?;
-//! let mut orders = channel.basic_consume("orders".into(), "".into(), Default::default(), Default::default()).await?;
+//! let (options, arguments) = Default::default();
+//! let mut orders = channel.basic_consume("orders".into(), "".into(), options, arguments).await?;
 //! while let Some(delivery) = orders.next().await {
 //!     let delivery = delivery?;
 //!     if let Some(conflict) = delivery.causality().conflict() {

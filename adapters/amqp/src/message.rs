@@ -9,7 +9,8 @@ use lapin::types::{DeliveryTag, MessageCount, ShortString};
 
 use crate::Acker;
 
-/// What a [`ConsumerDelegate`](crate::ConsumerDelegate) gets; `Ok(None)` when the consumer is cancelled.
+/// What a [`ConsumerDelegate`](crate::ConsumerDelegate) gets; `Ok(None)` when the consumer is
+/// cancelled.
 pub type DeliveryResult = lapin::Result<Option<Delivery>>;
 
 /// A [`lapin::message::Delivery`] that is merged already. It has the same fields, which can be

@@ -242,9 +242,11 @@ impl<T: Client<Role = Receiver> + Consumer<C>, C: ConsumerContext> Consumer<C> f
         fn assignment() -> KafkaResult<TopicPartitionList>;
         fn assignment_lost() -> bool;
         fn committed<W>(timeout: W) -> KafkaResult<TopicPartitionList>;
-        fn committed_offsets<W>(list: TopicPartitionList, timeout: W) -> KafkaResult<TopicPartitionList>;
+        fn committed_offsets<W>(list: TopicPartitionList, timeout: W)
+            -> KafkaResult<TopicPartitionList>;
         fn offsets_for_timestamp<W>(timestamp: i64, timeout: W) -> KafkaResult<TopicPartitionList>;
-        fn offsets_for_times<W>(timestamps: TopicPartitionList, timeout: W) -> KafkaResult<TopicPartitionList>;
+        fn offsets_for_times<W>(timestamps: TopicPartitionList, timeout: W)
+            -> KafkaResult<TopicPartitionList>;
         fn fetch_metadata<W>(topic: Option<&str>, timeout: W) -> KafkaResult<Metadata>;
         fn fetch_watermarks<W>(topic: &str, partition: i32, timeout: W) -> KafkaResult<(i64, i64)>;
         fn fetch_group_list<W>(group: Option<&str>, timeout: W) -> KafkaResult<GroupList>;

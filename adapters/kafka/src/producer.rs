@@ -86,7 +86,9 @@ pub(crate) trait Record<'a> {
 
 macro_rules! record {
     ($type:ty $(, $opaque:ident)?) => {
-        impl<'a, K: ToBytes + ?Sized, P: ToBytes + ?Sized $(, $opaque: IntoOpaque)?> Record<'a> for $type {
+        impl<'a, K: ToBytes + ?Sized, P: ToBytes + ?Sized $(, $opaque: IntoOpaque)?> Record<'a>
+            for $type
+        {
             fn headers(&mut self) -> &mut Option<OwnedHeaders> {
                 &mut self.headers
             }

@@ -43,7 +43,6 @@ impl Client {
     }
 
     /// The client itself. What goes through it carries no clock.
-    #[inline]
     pub fn raw(&self) -> &async_nats::Client {
         &self.sender.connection.client
     }
@@ -118,7 +117,8 @@ impl Client {
             .await
     }
 
-    /// As [`async_nats::Client::request_with_headers`]: the request is stamped and the reply merged.
+    /// As [`async_nats::Client::request_with_headers`]: the request is stamped and the reply
+    /// merged.
     pub async fn request_with_headers<S: ToSubject>(
         &self,
         subject: S,
@@ -173,12 +173,15 @@ impl Client {
     }
 
     antecede::__forward! { "async_nats::Client" at [sender.connection.client];
-        async fn subscribe[S: ToSubject](&self, subject: S) -> Result<Subscriber, SubscribeError> => subscriber;
-        async fn queue_subscribe[S: ToSubject](&self, subject: S, queue_group: String) -> Result<Subscriber, SubscribeError> => subscriber;
+        async fn subscribe[S: ToSubject](&self, subject: S)
+            -> Result<Subscriber, SubscribeError> => subscriber;
+        async fn queue_subscribe[S: ToSubject](&self, subject: S, queue_group: String)
+            -> Result<Subscriber, SubscribeError> => subscriber;
         async fn flush(&self) -> Result<(), FlushError>;
         async fn drain(&self) -> Result<(), DrainError>;
         async fn force_reconnect(&self) -> Result<(), ReconnectError>;
-        async fn set_server_pool[A: ToServerAddrs](&self, addrs: A) -> Result<(), SetServerPoolError>;
+        async fn set_server_pool[A: ToServerAddrs](&self, addrs: A)
+            -> Result<(), SetServerPoolError>;
         async fn server_pool(&self) -> Result<Vec<Server>, ServerPoolError>;
         fn new_inbox(&self) -> String;
         fn timeout(&self) -> Option<Duration>;
@@ -190,7 +193,6 @@ impl Client {
         fn statistics(&self) -> Arc<Statistics>;
     }
 
-    #[inline]
     pub(crate) async fn send(&self, message: OutboundMessage) -> Result<(), PublishError> {
         let OutboundMessage {
             subject,

@@ -6,7 +6,6 @@ use serde::de::value::{Error, StringDeserializer};
 pub(crate) struct Incoming<'a>(pub(crate) Option<&'a HeaderMap>);
 
 impl Headers for Incoming<'_> {
-    #[inline]
     fn get(&self, name: &'static str) -> Option<&[u8]> {
         last(self.0?, name)
     }
@@ -19,14 +18,12 @@ pub(crate) struct Outgoing {
 }
 
 impl Headers for Outgoing {
-    #[inline]
     fn get(&self, name: &'static str) -> Option<&[u8]> {
         last(&self.map, name)
     }
 }
 
 impl HeadersMut for Outgoing {
-    #[inline]
     fn set(&mut self, name: &'static str, value: String) {
         // The client's other constructors search the value for line ends, a character at a time.
         // Ours has none, and the search would cost more than making the stamp does.
@@ -35,7 +32,6 @@ impl HeadersMut for Outgoing {
         self.map.insert(HeaderName::from_static(name), value);
     }
 
-    #[inline]
     fn remove(&mut self, name: &'static str) {
         if self.get(name).is_some() {
             let all = std::mem::take(&mut self.map);
@@ -47,7 +43,6 @@ impl HeadersMut for Outgoing {
         }
     }
 
-    #[inline]
     fn fits(&self) -> bool {
         let lines = self.map.iter().flat_map(|(key, values)| {
             values
@@ -58,13 +53,11 @@ impl HeadersMut for Outgoing {
     }
 }
 
-#[inline]
 fn text(name: &HeaderName) -> &str {
     name.as_ref()
 }
 
 /// Walking a few headers costs less than the map's hash.
-#[inline]
 fn last<'a>(map: &'a HeaderMap, name: &str) -> Option<&'a [u8]> {
     let (_, values) = map.iter().find(|(key, _)| text(key) == name)?;
     values.last().map(HeaderValue::as_ref)

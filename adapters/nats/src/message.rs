@@ -24,7 +24,6 @@ pub struct Message {
 }
 
 impl Message {
-    #[inline]
     pub(crate) fn new(raw: async_nats::Message, causality: Causality) -> Self {
         let async_nats::Message {
             subject,
@@ -48,7 +47,6 @@ impl Message {
     }
 
     /// Its status, stamp and findings.
-    #[inline]
     pub fn causality(&self) -> &Causality {
         &self.causality
     }

@@ -28,19 +28,16 @@ impl Receiver {
         }
     }
 
-    #[inline]
     pub(crate) fn read(&self, raw: &async_nats::Message) -> Arrival {
         let route = route(&self.inbox_prefix, &raw.subject).body(&raw.payload);
         self.subscription
             .read(raw, &Incoming(raw.headers.as_ref()), route)
     }
 
-    #[inline]
     pub(crate) fn hand_over(&self, raw: async_nats::Message, arrival: Arrival) -> Message {
         Message::new(raw, self.subscription.hand_over(arrival))
     }
 
-    #[inline]
     pub(crate) fn deliver(&self, raw: async_nats::Message) -> Message {
         let arrival = self.read(&raw);
         self.hand_over(raw, arrival)

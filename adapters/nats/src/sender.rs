@@ -68,13 +68,11 @@ impl Sender {
         }
     }
 
-    #[inline]
     pub(crate) fn route<'a>(&self, subject: &'a str, body_size: usize) -> Route<'a> {
         route(&self.connection.inbox_prefix, subject).body_size(body_size)
     }
 
     /// Call it within the gate.
-    #[inline]
     pub(crate) fn stamp(
         &self,
         route: Route<'_>,
@@ -95,7 +93,6 @@ impl Sender {
     }
 
     /// Stamps a message and gives it to the client, in counter order.
-    #[inline]
     pub(crate) async fn send<T, E, F: Future<Output = Result<T, E>>>(
         &self,
         route: Route<'_>,
@@ -115,7 +112,6 @@ impl Sender {
     }
 }
 
-#[inline]
 pub(crate) fn route<'a>(inbox_prefix: &str, subject: &'a str) -> Route<'a> {
     let is_inbox = subject.starts_with("_INBOX.") || subject.starts_with(inbox_prefix);
     Route::new(subject).temporary(is_inbox)

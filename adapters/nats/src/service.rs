@@ -47,7 +47,10 @@ impl ServiceBuilder {
         with description(description: impl ToString);
         with metadata(metadata: HashMap<String, String>);
         with queue_group(queue_group: impl ToString);
-        with stats_handler(handler: impl FnMut(String, endpoint::Stats) -> serde_json::Value + Send + Sync + 'static);
+        with stats_handler(
+            handler: impl FnMut(String,
+            endpoint::Stats) -> serde_json::Value + Send + Sync + 'static
+        );
     }
 
     /// As [`async_nats::service::ServiceBuilder::start`].
@@ -106,8 +109,13 @@ macro_rules! holds_endpoints {
             }
 
             /// A group of endpoints under a prefix, with a queue group of its own.
-            pub fn group_with_queue_group(&self, prefix: impl ToString, queue_group: impl ToString) -> Group {
-                Group { raw: self.raw.group_with_queue_group(prefix, queue_group), sender: self.sender.clone() }
+            pub fn group_with_queue_group(
+                &self,
+                prefix: impl ToString,
+                queue_group: impl ToString,
+            ) -> Group {
+                let raw = self.raw.group_with_queue_group(prefix, queue_group);
+                Group { raw, sender: self.sender.clone() }
             }
 
             /// Sets up an endpoint with options.

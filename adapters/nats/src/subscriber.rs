@@ -30,7 +30,6 @@ impl Subscriber {
 impl Stream for Subscriber {
     type Item = Message;
 
-    #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Message>> {
         self.raw
             .poll_next_unpin(cx)
@@ -42,7 +41,6 @@ impl Source for Subscriber {
     type Raw = async_nats::Message;
     type Item = Message;
 
-    #[inline]
     fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Self::Raw, Message>>> {
         self.raw.poll_next_unpin(cx).map(|raw| {
             let arrival = self.receiver.read(raw.as_ref()?);
@@ -50,7 +48,6 @@ impl Source for Subscriber {
         })
     }
 
-    #[inline]
     fn hand_over(&mut self, raw: Self::Raw, arrival: Arrival) -> Message {
         self.receiver.hand_over(raw, arrival)
     }

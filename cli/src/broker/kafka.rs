@@ -59,7 +59,8 @@ impl Cluster {
         {
             result.map_err(|(topic, code)| anyhow!("cannot create the topic {topic}: {code}"))?;
         }
-        // A new topic has no leader for a moment. The client caches that answer unless it asks anew.
+        // A new topic has no leader for a moment. The client caches that answer unless it asks
+        // anew.
         for _ in 0..LEADER_TRIES {
             self.admin.inner().fetch_metadata(Some(topic), TIMEOUT)?;
             if self

@@ -186,8 +186,8 @@ impl Capture {
 
 impl History {
     /// Adds the conflicts that nodes recorded, where they tell something new. A node can know more
-    /// than the stamps do, such as that it got a replica's write too late. Those whose writes are not
-    /// both at hand stay in `recorded`.
+    /// than the stamps do, such as that it got a replica's write too late. Those whose writes are
+    /// not both at hand stay in `recorded`.
     fn add_recorded(&mut self, recorded: &mut Vec<([Dot; 2], Option<Evidence>)>) {
         let mut by_member = HashMap::<usize, Vec<[usize; 2]>>::default();
         for &(sides, _) in &self.conflicts {

@@ -132,7 +132,8 @@ pub(super) fn fetch(source: &str, capture: &mut Capture) -> Result<()> {
         )?;
         if traces.len() == MAX_TRACES {
             eprintln!(
-                "warning: read only {MAX_TRACES} traces of {service:?}; add ?limit= to the URL for more"
+                "warning: read only {MAX_TRACES} traces of {service:?}; add ?limit= to the URL \
+                 for more"
             );
         }
         add_all(&root, &traces, capture)?;

@@ -87,7 +87,8 @@ pub(super) fn read(
     }
     ensure!(
         count > 0,
-        "{name}: no events: it is not an event log or Jaeger's JSON, and no line fits the pattern (see --pattern)"
+        "{name}: no events: it is not an event log or Jaeger's JSON, and no line fits the \
+         pattern (see --pattern)"
     );
     Ok(())
 }
@@ -169,7 +170,8 @@ fn add_event(host: &str, clock: &[u8], text: &str, capture: &mut Capture) -> Res
     if let Some(known) = capture.find(dot) {
         if capture.clock(&capture.events[known]) != &capture.clocks[start..] {
             bail!(
-                "{host:?} has two different events numbered {}; if the log holds several runs, split it",
+                "{host:?} has two different events numbered {}; if the log holds several runs, \
+                 split it",
                 dot.counter()
             );
         }

@@ -118,8 +118,8 @@ struct Edge {
 }
 
 impl Skews {
-    /// Joins the nodes into groups, edge by edge. An edge within a group is outweighed by those that
-    /// made the group.
+    /// Joins the nodes into groups, edge by edge. An edge within a group is outweighed by those
+    /// that made the group.
     fn along(edges: &[Edge], writers: &HashSet<NodeId>) -> Self {
         let mut skews = Self::default();
         let mut groups = Vec::<Vec<NodeId>>::new();

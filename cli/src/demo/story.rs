@@ -105,7 +105,8 @@ pub(super) async fn play(
     )?;
     writeln!(
         story.out,
-        "written knowing the other. Keeping the later one would silently lose the corrected figures.\n"
+        "written knowing the other. Keeping the later one would silently lose the corrected \
+         figures.\n"
     )?;
 
     let mut versions = Register::new();

@@ -165,7 +165,8 @@ impl Detector {
         }
     }
 
-    /// When the latest key to be evicted had last been written, if one has gone since the last call.
+    /// When the latest key to be evicted had last been written, if one has gone since the last
+    /// call.
     pub(crate) fn take_eviction(&mut self) -> Option<Date> {
         self.keys.take_eviction()
     }

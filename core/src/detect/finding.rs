@@ -144,8 +144,8 @@ impl Finding {
 
     /// If this only repeats an earlier conflict, the [`id`](Self::id) of that one.
     ///
-    /// After an update is lost, each later write on the key is unaware of it too. Such an echo is no
-    /// alarm, and is left out of spans, metrics and reports.
+    /// After an update is lost, each later write on the key is unaware of it too. Such an echo is
+    /// no alarm, and is left out of spans, metrics and reports.
     pub fn echo_of(&self) -> Option<String> {
         self.echo_of
             .map(|events| id(FindingKind::Conflict, events.map(Some)))

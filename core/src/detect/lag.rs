@@ -56,7 +56,6 @@ impl Lag {
     }
 
     /// Takes in a further message. What was seen over two periods ago is forgotten.
-    #[inline]
     pub fn observe(&mut self, date: Date, arrived: Date, period: Interval) {
         if arrived.distance(self.period_began) > period {
             self.least = [i64::MAX, self.least[0]];

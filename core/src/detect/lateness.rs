@@ -65,7 +65,6 @@ impl Latest {
         latest.into_iter().map(|it| &it.record)
     }
 
-    #[inline]
     pub(super) fn put(&mut self, new: &Message<'_>, spot: Spot) {
         let id = new.stamp.id();
         self.deliveries += 1;

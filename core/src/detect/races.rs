@@ -60,9 +60,8 @@ impl Hearing<'_> {
         true
     }
 
-    /// Reports the heads that a write raced, and retires those that it read. Returns whether it is a
-    /// head itself.
-    #[inline]
+    /// Reports the heads that a write raced, and retires those that it read. Returns whether it is
+    /// a head itself.
     pub(super) fn judge_write(&self, writes: &mut Writes, verdict: &mut Verdict) -> bool {
         let new = self.new.stamp.view();
         let has_read_all = writes.retire(|head| new.has_read(head.event) == Answer::Yes);
@@ -205,7 +204,8 @@ impl Hearing<'_> {
         let has_read_a_store = new
             .account()
             .is_some_and(|it| it.rule() != Rule::Node && !it.has_broken_path());
-        // The arrivals must agree, or a write dated in the future would overlap all that follows it.
+        // The arrivals must agree, or a write dated in the future would overlap all that follows
+        // it.
         has_read_a_store
             && lasted > Interval::default()
             && new.began() < rival.event.date

@@ -76,7 +76,6 @@ impl Recent {
         self.evicted
     }
 
-    #[inline]
     pub(super) fn push(&mut self, receipt: Receipt) {
         if self.log.len() >= self.capacity {
             if self.evicted < self.indexed {

@@ -36,7 +36,6 @@ impl Record {
     }
 
     /// Becomes the record of another message, in the same buffer.
-    #[inline]
     pub(super) fn overwrite(&mut self, message: &Message<'_>, delivered: Option<Spot>) {
         let (view, passage) = (message.stamp.view(), message.passage);
         let destination = passage.destination().as_bytes();

@@ -213,8 +213,8 @@ fn is_behind_broken_path(reader: View<'_>, earlier: Earlier, timeline: Timeline)
         .path_excuse()
         .map(|excuse| excuse.until)
         .and_then(|until| {
-            // Replicas often take their commands from a sender that is not wrapped. Their handlers are
-            // shorter than the tolerance, so with it no overlap of theirs would ever show.
+            // Replicas often take their commands from a sender that is not wrapped. Their handlers
+            // are shorter than the tolerance, so with it no overlap of theirs would ever show.
             match (is_replica, account.rule()) {
                 (false, _) => Some(until),
                 (true, Rule::Handler) => Some(until - TOLERANCE),

@@ -75,7 +75,6 @@ impl<K: Copy + Eq + Hash, S: Slot> Table<K, S> {
     }
 
     /// Changes a slot, which `empty` makes if there is none.
-    #[inline]
     pub(super) fn update(
         &mut self,
         key: K,

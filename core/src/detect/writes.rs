@@ -43,7 +43,6 @@ impl Writes {
     }
 
     /// Makes former heads of those that have been read, and returns whether that was all of them.
-    #[inline]
     pub(super) fn retire(&mut self, is_read: impl Fn(&Record) -> bool) -> bool {
         let mut is_all = true;
         for head in self.list.iter_mut().filter(|write| write.is_head) {
@@ -61,7 +60,6 @@ impl Writes {
     }
 
     /// Adds a message, and lets go of the former heads that are no longer worth keeping.
-    #[inline]
     pub(super) fn push(&mut self, message: &Message<'_>, delivered: Option<Spot>, is_head: bool) {
         let new = message.stamp.id();
         // A sender's later write stands for its earlier ones, except that a publish which has not

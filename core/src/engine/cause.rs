@@ -35,7 +35,6 @@ impl Cause {
     }
 
     /// The message's stamp, if it was merged.
-    #[inline]
     pub fn stamp(&self) -> Option<&Stamp> {
         match &self.message {
             Received::Stamped { stamp, .. } => Some(stamp),
@@ -61,7 +60,6 @@ pub(super) struct Start(Arc<OnceBox<Clock>>);
 
 impl Start {
     /// Call it on the engine's own handle, before the clock changes.
-    #[inline]
     pub(super) fn preserve(&mut self, clock: &Clock) {
         if !self.0.is_unique() {
             std::mem::take(self)

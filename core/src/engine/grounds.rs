@@ -45,7 +45,6 @@ pub(super) struct Grounds<'a> {
 impl<'a> Writing<'a> {
     /// Applies the first rule that fits. `clock` is the node's. `unread` has its earlier writes on
     /// the key, and is brought up to date.
-    #[inline]
     pub(super) fn grounds(self, clock: &Clock, unread: &mut Unread) -> Grounds<'a> {
         if self.basis.is_some() || !self.causes.is_empty() {
             return self.grounds_in_detail(clock, unread);
@@ -69,8 +68,8 @@ impl<'a> Writing<'a> {
         let handler = own_causes.clone().max_by_key(|cause| cause.event.counter);
         let mut grounds = self.choose_rule(handler, clock);
 
-        // A handler has read its own earlier writes. Unless a basis says otherwise, it has also read
-        // what its node wrote before it began.
+        // A handler has read its own earlier writes. Unless a basis says otherwise, it has also
+        // read what its node wrote before it began.
         let is_ours = |write: &&OwnWrite| {
             own_causes
                 .clone()

@@ -81,8 +81,8 @@ impl fmt::Display for Notice {
             Self::PartialScope { scope } => {
                 write!(
                     f,
-                    "this consumer gets only part of scope {scope:?}, so it has stopped waiting for \
-                     causes"
+                    "this consumer gets only part of scope {scope:?}, so it has stopped waiting \
+                     for causes"
                 )
             }
             Self::BrokenPath { destination } => write!(
@@ -92,8 +92,8 @@ impl fmt::Display for Notice {
             ),
             Self::KeyEvicted { age } => write!(
                 f,
-                "a key that was written {} s ago has been dropped, so a race on it would be missed; \
-                 raise `max_keys`",
+                "a key that was written {} s ago has been dropped, so a race on it would be \
+                 missed; raise `max_keys`",
                 age.as_secs()
             ),
             Self::Unsent { stamp } => {

@@ -34,7 +34,6 @@ impl OwnWrites {
     }
 
     /// The list of a key, with room for one more.
-    #[inline]
     pub(super) fn of(&mut self, key: &[u8]) -> &mut Unread {
         if self.newer.len() >= self.half {
             self.older.clear();

@@ -39,8 +39,8 @@ impl Peers {
         self.by_id.get(&node).map(|peer| &*peer.name)
     }
 
-    /// Learns the sender's name and lag, and reports its dates if they lie over a window ahead. `clock` is
-    /// the node's own, before the merge.
+    /// Learns the sender's name and lag, and reports its dates if they lie over a window ahead.
+    /// `clock` is the node's own, before the merge.
     pub(super) fn meet(&mut self, stamp: &Stamp, clock: &Clock, now: Date, journal: &mut Journal) {
         // Names outlive their entries a little, for the findings that still mention them.
         if self.by_id.len() > 2 * clock.len() + 16 {

@@ -12,7 +12,8 @@ pub struct Stats {
     pub unstamped: u64,
     /// Deliveries with a bad one.
     pub malformed: u64,
-    /// Conflicts that only repeated an earlier one. They are not among the [`findings`](Self::findings).
+    /// Conflicts that only repeated an earlier one. They are not among the
+    /// [`findings`](Self::findings).
     #[serde(default)]
     pub echoes: u64,
     /// Comparisons that forgetting or a message without a stamp left open.

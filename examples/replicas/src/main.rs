@@ -1,6 +1,6 @@
 //! Three replicas take commands from JetStream, and count each in its order's row in PostgreSQL.
-//! They restart in turn while they work. At the end, the rows that are wrong are set beside the keys
-//! that Antecede reported.
+//! They restart in turn while they work. At the end, the rows that are wrong are set beside the
+//! keys that Antecede reported.
 //!
 //! ```sh
 //! eval "$(integration-tests/stack up)"

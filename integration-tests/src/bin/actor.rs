@@ -89,7 +89,8 @@ async fn main() {
                 println!("{}", first + payloads.len() as u64);
             }
         }
-        // Reports each payload, its stamp and the stamp of its delivery, and only then acknowledges.
+        // Reports each payload, its stamp and the stamp of its delivery, and only then
+        // acknowledges.
         ["consume", from] => {
             let (link, topic) = open(from).await;
             let mut stream = link.reader(&node, topic, GROUP, 2000).await.stream();

@@ -154,46 +154,68 @@ impl Context {
 
     antecede::__forward! { "async_nats::jetstream::Context" at [shared.raw];
         async fn query_account(&self) -> Result<Account, AccountError>;
-        async fn request[S: ToSubject, T: ?Sized + Serialize, V: DeserializeOwned](&self, subject: S, payload: &T) -> Result<V, RequestError>;
+        async fn request[S: ToSubject, T: ?Sized + Serialize, V: DeserializeOwned](
+            &self, subject: S, payload: &T
+        ) -> Result<V, RequestError>;
 
-        async fn get_stream[T: AsRef<str>](&self, stream: T) -> Result<Stream, GetStreamError> => stream;
-        async fn get_stream_no_info[T: AsRef<str>](&self, stream: T) -> Result<Stream<()>, GetStreamError> => stream;
-        async fn get_or_create_stream[S: Into<stream::Config>](&self, stream_config: S) -> Result<Stream, CreateStreamError> => stream;
-        async fn update_stream[S: Borrow<stream::Config>](&self, config: S) -> Result<stream::Info, UpdateStreamError>;
-        async fn create_or_update_stream(&self, config: stream::Config) -> Result<stream::Info, CreateStreamError>;
-        async fn delete_stream[T: AsRef<str>](&self, stream: T) -> Result<stream::DeleteStatus, DeleteStreamError>;
-        async fn stream_by_subject[T: Into<String>](&self, subject: T) -> Result<String, GetStreamByNameError>;
+        async fn get_stream[T: AsRef<str>](&self, stream: T)
+            -> Result<Stream, GetStreamError> => stream;
+        async fn get_stream_no_info[T: AsRef<str>](&self, stream: T)
+            -> Result<Stream<()>, GetStreamError> => stream;
+        async fn get_or_create_stream[S: Into<stream::Config>](&self, stream_config: S)
+            -> Result<Stream, CreateStreamError> => stream;
+        async fn update_stream[S: Borrow<stream::Config>](&self, config: S)
+            -> Result<stream::Info, UpdateStreamError>;
+        async fn create_or_update_stream(&self, config: stream::Config)
+            -> Result<stream::Info, CreateStreamError>;
+        async fn delete_stream[T: AsRef<str>](&self, stream: T)
+            -> Result<stream::DeleteStatus, DeleteStreamError>;
+        async fn stream_by_subject[T: Into<String>](&self, subject: T)
+            -> Result<String, GetStreamByNameError>;
         fn stream_names(&self) -> StreamNames;
         fn streams(&self) -> Streams;
 
-        async fn get_consumer_from_stream[T: FromConsumer + IntoConsumerConfig, C: AsRef<str>, S: AsRef<str>](&self, consumer: C, stream: S)
-            -> Result<Consumer<T>, stream::ConsumerError> => consumer;
-        async fn create_consumer_on_stream[C: FromConsumer + IntoConsumerConfig, S: AsRef<str>](&self, config: C, stream: S)
-            -> Result<Consumer<C>, stream::ConsumerError> => consumer;
+        async fn get_consumer_from_stream[T: FromConsumer + IntoConsumerConfig, C: AsRef<str>, S: AsRef<str>](
+            &self, consumer: C, stream: S
+        ) -> Result<Consumer<T>, stream::ConsumerError> => consumer;
+        async fn create_consumer_on_stream[C: FromConsumer + IntoConsumerConfig, S: AsRef<str>](
+            &self, config: C, stream: S
+        ) -> Result<Consumer<C>, stream::ConsumerError> => consumer;
         #[cfg(feature = "server_2_10")]
-        async fn update_consumer_on_stream[C: FromConsumer + IntoConsumerConfig, S: AsRef<str>](&self, config: C, stream: S)
-            -> Result<Consumer<C>, stream::ConsumerUpdateError> => consumer;
+        async fn update_consumer_on_stream[C: FromConsumer + IntoConsumerConfig, S: AsRef<str>](
+            &self, config: C, stream: S
+        ) -> Result<Consumer<C>, stream::ConsumerUpdateError> => consumer;
         #[cfg(feature = "server_2_10")]
-        async fn create_consumer_strict_on_stream[C: FromConsumer + IntoConsumerConfig, S: AsRef<str>](&self, config: C, stream: S)
-            -> Result<Consumer<C>, stream::ConsumerCreateStrictError> => consumer;
-        async fn delete_consumer_from_stream[C: AsRef<str>, S: AsRef<str>](&self, consumer: C, stream: S)
-            -> Result<stream::DeleteStatus, stream::ConsumerError>;
+        async fn create_consumer_strict_on_stream[C: FromConsumer + IntoConsumerConfig, S: AsRef<str>](
+            &self, config: C, stream: S
+        ) -> Result<Consumer<C>, stream::ConsumerCreateStrictError> => consumer;
+        async fn delete_consumer_from_stream[C: AsRef<str>, S: AsRef<str>](
+            &self, consumer: C, stream: S
+        ) -> Result<stream::DeleteStatus, stream::ConsumerError>;
     }
 
     #[cfg(feature = "kv")]
     antecede::__forward! { "async_nats::jetstream::Context" at [shared.raw];
-        async fn get_key_value[T: Into<String>](&self, bucket: T) -> Result<raw::kv::Store, KeyValueError>;
-        async fn create_key_value(&self, config: raw::kv::Config) -> Result<raw::kv::Store, CreateKeyValueError>;
-        async fn update_key_value(&self, config: raw::kv::Config) -> Result<raw::kv::Store, UpdateKeyValueError>;
-        async fn create_or_update_key_value(&self, config: raw::kv::Config) -> Result<raw::kv::Store, CreateKeyValueError>;
-        async fn delete_key_value[T: AsRef<str>](&self, bucket: T) -> Result<stream::DeleteStatus, KeyValueError>;
+        async fn get_key_value[T: Into<String>](&self, bucket: T)
+            -> Result<raw::kv::Store, KeyValueError>;
+        async fn create_key_value(&self, config: raw::kv::Config)
+            -> Result<raw::kv::Store, CreateKeyValueError>;
+        async fn update_key_value(&self, config: raw::kv::Config)
+            -> Result<raw::kv::Store, UpdateKeyValueError>;
+        async fn create_or_update_key_value(&self, config: raw::kv::Config)
+            -> Result<raw::kv::Store, CreateKeyValueError>;
+        async fn delete_key_value[T: AsRef<str>](&self, bucket: T)
+            -> Result<stream::DeleteStatus, KeyValueError>;
     }
 
     #[cfg(feature = "object-store")]
     antecede::__forward! { "async_nats::jetstream::Context" at [shared.raw];
-        async fn create_object_store(&self, config: raw::object_store::Config) -> Result<raw::object_store::ObjectStore, CreateObjectStoreError>;
-        async fn get_object_store[T: AsRef<str>](&self, bucket_name: T) -> Result<raw::object_store::ObjectStore, ObjectStoreError>;
-        async fn delete_object_store[T: AsRef<str>](&self, bucket_name: T) -> Result<(), DeleteObjectStore>;
+        async fn create_object_store(&self, config: raw::object_store::Config)
+            -> Result<raw::object_store::ObjectStore, CreateObjectStoreError>;
+        async fn get_object_store[T: AsRef<str>](&self, bucket_name: T)
+            -> Result<raw::object_store::ObjectStore, ObjectStoreError>;
+        async fn delete_object_store[T: AsRef<str>](&self, bucket_name: T)
+            -> Result<(), DeleteObjectStore>;
     }
 
     fn stream<I>(&self, raw: stream::Stream<I>) -> Stream<I> {

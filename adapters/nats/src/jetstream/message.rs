@@ -24,7 +24,6 @@ pub struct Message {
 
 impl Message {
     /// `deliver` gets the message's contents.
-    #[inline]
     pub(super) fn new(
         mut raw: raw::Message,
         deliver: impl FnOnce(async_nats::Message) -> crate::Message,

@@ -49,44 +49,59 @@ impl<I> Stream<I> {
     }
 
     antecede::__forward! { "async_nats::jetstream::stream::Stream" at [raw];
-        async fn direct_get(&self, sequence: u64) -> Result<StreamMessage, DirectGetError> => deliver;
-        async fn direct_get_first_for_subject[T: Into<String>](&self, subject: T) -> Result<StreamMessage, DirectGetError> => deliver;
-        async fn direct_get_last_for_subject[T: Into<String>](&self, subject: T) -> Result<StreamMessage, DirectGetError> => deliver;
-        async fn direct_get_next_for_subject[T: Into<String>](&self, subject: T, sequence: Option<u64>)
+        async fn direct_get(&self, sequence: u64)
             -> Result<StreamMessage, DirectGetError> => deliver;
-        async fn get_raw_message(&self, sequence: u64) -> Result<StreamMessage, RawMessageError> => deliver;
+        async fn direct_get_first_for_subject[T: Into<String>](&self, subject: T)
+            -> Result<StreamMessage, DirectGetError> => deliver;
+        async fn direct_get_last_for_subject[T: Into<String>](&self, subject: T)
+            -> Result<StreamMessage, DirectGetError> => deliver;
+        async fn direct_get_next_for_subject[T: Into<String>](
+            &self, subject: T, sequence: Option<u64>
+        ) -> Result<StreamMessage, DirectGetError> => deliver;
+        async fn get_raw_message(&self, sequence: u64)
+            -> Result<StreamMessage, RawMessageError> => deliver;
         async fn get_first_raw_message_by_subject[T: AsRef<str>](&self, subject: T, sequence: u64)
             -> Result<StreamMessage, RawMessageError> => deliver;
-        async fn get_next_raw_message_by_subject[T: AsRef<str>](&self, subject: T) -> Result<StreamMessage, RawMessageError> => deliver;
-        async fn get_last_raw_message_by_subject(&self, stream_subject: &str) -> Result<StreamMessage, LastRawMessageError> => deliver;
+        async fn get_next_raw_message_by_subject[T: AsRef<str>](&self, subject: T)
+            -> Result<StreamMessage, RawMessageError> => deliver;
+        async fn get_last_raw_message_by_subject(&self, stream_subject: &str)
+            -> Result<StreamMessage, LastRawMessageError> => deliver;
 
         async fn get_info(&self) -> Result<Info, InfoError>;
-        async fn info_with_subjects[F: AsRef<str>](&self, subjects_filter: F) -> Result<InfoWithSubjects, InfoError>;
+        async fn info_with_subjects[F: AsRef<str>](&self, subjects_filter: F)
+            -> Result<InfoWithSubjects, InfoError>;
         fn info_builder(&self) -> StreamInfoBuilder;
         async fn delete_message(&self, sequence: u64) -> Result<bool, DeleteMessageError>;
         fn purge(&self) -> Purge<No, No>;
     }
 
     antecede::__forward! { "async_nats::jetstream::stream::Stream" at [raw];
-        async fn create_consumer[C: IntoConsumerConfig + FromConsumer](&self, config: C) -> Result<Consumer<C>, ConsumerError> => consumer;
-        async fn get_consumer[T: IntoConsumerConfig + FromConsumer](&self, name: &str) -> Result<Consumer<T>, async_nats::Error> => consumer;
-        async fn get_or_create_consumer[T: IntoConsumerConfig + FromConsumer](&self, name: &str, config: T)
-            -> Result<Consumer<T>, ConsumerError> => consumer;
+        async fn create_consumer[C: IntoConsumerConfig + FromConsumer](&self, config: C)
+            -> Result<Consumer<C>, ConsumerError> => consumer;
+        async fn get_consumer[T: IntoConsumerConfig + FromConsumer](&self, name: &str)
+            -> Result<Consumer<T>, async_nats::Error> => consumer;
+        async fn get_or_create_consumer[T: IntoConsumerConfig + FromConsumer](
+            &self, name: &str, config: T
+        ) -> Result<Consumer<T>, ConsumerError> => consumer;
         #[cfg(feature = "server_2_10")]
-        async fn update_consumer[C: IntoConsumerConfig + FromConsumer](&self, config: C) -> Result<Consumer<C>, ConsumerUpdateError> => consumer;
+        async fn update_consumer[C: IntoConsumerConfig + FromConsumer](&self, config: C)
+            -> Result<Consumer<C>, ConsumerUpdateError> => consumer;
         #[cfg(feature = "server_2_10")]
         async fn create_consumer_strict[C: IntoConsumerConfig + FromConsumer](&self, config: C)
             -> Result<Consumer<C>, ConsumerCreateStrictError> => consumer;
-        async fn consumer_info[T: AsRef<str>](&self, name: T) -> Result<consumer::Info, ConsumerInfoError>;
+        async fn consumer_info[T: AsRef<str>](&self, name: T)
+            -> Result<consumer::Info, ConsumerInfoError>;
         async fn delete_consumer(&self, name: &str) -> Result<DeleteStatus, ConsumerError>;
         #[cfg(feature = "server_2_11")]
-        async fn pause_consumer(&self, name: &str, pause_until: async_nats::datetime::DateTime) -> Result<PauseResponse, ConsumerError>;
+        async fn pause_consumer(&self, name: &str, pause_until: async_nats::datetime::DateTime)
+            -> Result<PauseResponse, ConsumerError>;
         #[cfg(feature = "server_2_11")]
         async fn resume_consumer(&self, name: &str) -> Result<PauseResponse, ConsumerError>;
         #[cfg(feature = "server_2_11")]
         async fn unpin_consumer(&self, name: &str, group: &str) -> Result<(), ConsumerError>;
         #[cfg(feature = "server_2_14")]
-        async fn reset_consumer(&self, name: &str, seq: Option<u64>) -> Result<ConsumerResetResponse, ConsumerResetError>;
+        async fn reset_consumer(&self, name: &str, seq: Option<u64>)
+            -> Result<ConsumerResetResponse, ConsumerResetError>;
         fn consumer_names(&self) -> ConsumerNames;
         fn consumers(&self) -> Consumers;
     }

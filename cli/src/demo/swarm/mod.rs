@@ -34,13 +34,16 @@ const PATIENCE: Duration = Duration::from_secs(30);
 #[group(skip)]
 pub(super) struct Options {
     /// How many agents run at a time
-    #[arg(long, value_name = "N", default_value_t = 8, value_parser = value_parser!(u32).range(2..=1000))]
+    #[arg(long, value_name = "N", default_value_t = 8)]
+    #[arg(value_parser = value_parser!(u32).range(2..=1000))]
     agents: u32,
     /// How many messages they publish in all
-    #[arg(long, value_name = "M", default_value_t = 200, value_parser = value_parser!(u32).range(1..=10_000_000))]
+    #[arg(long, value_name = "M", default_value_t = 200)]
+    #[arg(value_parser = value_parser!(u32).range(1..=10_000_000))]
     messages: u32,
     /// How many times an agent restarts, with a new id
-    #[arg(long, value_name = "R", default_value_t = 0, value_parser = value_parser!(u32).range(..=1_000_000))]
+    #[arg(long, value_name = "R", default_value_t = 0)]
+    #[arg(value_parser = value_parser!(u32).range(..=1_000_000))]
     restarts: u32,
     /// Chooses the traffic and the delays
     #[arg(long, value_name = "S", default_value_t = 1)]
@@ -196,17 +199,25 @@ impl Swarm<'_> {
                 } else {
                     MAX_WAIT + Duration::from_secs(1)
                 };
+                let next_step = script.peek().map_or(heard + silence, |&(time, _)| time);
                 tokio::select! {
                     biased;
                     message = inbox.next() => {
-                        self.receive(node, &message.context("a broker closed the subscription")??, &mut known, &mut random);
+                        let message = message.context("a broker closed the subscription")??;
+                        self.receive(node, &message, &mut known, &mut random);
                         (heard, delivered) = (Instant::now(), delivered + 1);
                     }
-                    () = sleep_until(script.peek().map_or(heard + silence, |&(time, _)| time)) => match script.next() {
-                        Some((_, Step::Publish { topic, key })) => self.publish(node, topic, key).await?,
+                    () = sleep_until(next_step) => match script.next() {
+                        Some((_, Step::Publish { topic, key })) => {
+                            self.publish(node, topic, key).await?;
+                        }
                         Some((_, Step::Restart)) => restarted = true,
                         None => {
-                            ensure!(due.is_none(), "{} got {delivered} messages and then none for {PATIENCE:?}", node.name());
+                            ensure!(
+                                due.is_none(),
+                                "{} got {delivered} messages and then none for {PATIENCE:?}",
+                                node.name()
+                            );
                             break;
                         }
                     },

@@ -31,7 +31,8 @@ impl Feed {
                 "a held message would not come again after a crash; raise `max_deliver` above 1",
             ),
             AckPolicy::Explicit => None,
-            AckPolicy::None if config.durable_name.is_none() => None, // it keeps no position to lose
+            // It keeps no position to lose.
+            AckPolicy::None if config.durable_name.is_none() => None,
             _ => Some(
                 "held messages would count as acknowledged; set `ack_policy` to \
                  `AckPolicy::Explicit`",
@@ -67,7 +68,6 @@ pub struct Messages<S> {
 impl<S: Stream<Item = Result<raw::Message, E>> + Unpin, E> Stream for Messages<S> {
     type Item = Result<Message, E>;
 
-    #[inline]
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         self.raw
             .poll_next_unpin(cx)

@@ -49,6 +49,7 @@ impl<T: IntoConsumerConfig> Consumer<T> {
         async fn get_info(&self) -> Result<Info, ConsumerInfoError>;
         fn cached_info(&self) -> &Info;
         #[cfg(feature = "server_2_14")]
-        async fn reset(&mut self, seq: Option<u64>) -> Result<super::stream::ConsumerResetResponse, super::stream::ConsumerResetError>;
+        async fn reset(&mut self, seq: Option<u64>)
+            -> Result<super::stream::ConsumerResetResponse, super::stream::ConsumerResetError>;
     }
 }

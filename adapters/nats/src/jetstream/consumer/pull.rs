@@ -128,21 +128,24 @@ macro_rules! pull_builder {
     };
 }
 
-pull_builder! { StreamBuilder, "async_nats::jetstream::consumer::pull::StreamBuilder", Result<Stream, StreamError>,
+pull_builder! { StreamBuilder, "async_nats::jetstream::consumer::pull::StreamBuilder",
+    Result<Stream, StreamError>,
     with max_bytes_per_batch(max_bytes: usize);
     with max_messages_per_batch(batch: usize);
     #[cfg(feature = "server_2_12")]
     with priority(priority: usize);
 }
 
-pull_builder! { FetchBuilder, "async_nats::jetstream::consumer::pull::FetchBuilder", Result<Batch, BatchError>,
+pull_builder! { FetchBuilder, "async_nats::jetstream::consumer::pull::FetchBuilder",
+    Result<Batch, BatchError>,
     with max_bytes(max_bytes: usize);
     with max_messages(batch: usize);
     #[cfg(feature = "server_2_12")]
     with priority(priority: usize);
 }
 
-pull_builder! { BatchBuilder, "async_nats::jetstream::consumer::pull::BatchBuilder", Result<Batch, BatchError>,
+pull_builder! { BatchBuilder, "async_nats::jetstream::consumer::pull::BatchBuilder",
+    Result<Batch, BatchError>,
     with max_bytes(max_bytes: usize);
     with max_messages(batch: usize);
 }
