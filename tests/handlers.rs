@@ -100,6 +100,17 @@ async fn every_way_to_name_a_handler_gives_the_same() {
                 .unwrap();
         })
         .await,
+        #[cfg(feature = "telemetry")]
+        conflicts_of_two(async |client, it| {
+            use tracing_opentelemetry::OpenTelemetrySpanExt;
+            use tracing_subscriber::layer::SubscriberExt;
+            let subscriber = tracing_subscriber::registry().with(tracing_opentelemetry::layer());
+            let _default = tracing::subscriber::set_default(subscriber);
+            let span = tracing::info_span!("handle");
+            span.set_parent(it.causality().context()).unwrap();
+            tracing::Instrument::instrument(write(client), span).await;
+        })
+        .await,
     ];
     assert!(counts.iter().all(|&count| count == 1), "{counts:?}");
 }

@@ -1,8 +1,9 @@
 //! Each way in and out of lapin.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use antecede::{FindingKind, Node, Ordered, Relation, StampError, Stamping, Status};
+use antecede::{Evidence, FindingKind, Node, Ordered, Relation, StampError, Stamping, Status};
 use antecede_amqp::message::DeliveryResult;
 use antecede_amqp::{Channel, Consumer, PublisherConfirm};
 use antecede_integration_tests::*;
@@ -510,4 +511,31 @@ async fn what_a_recover_takes_back_is_not_overtaken_by_its_effects() {
     }
     stays_quiet(&mut ordered, Duration::from_millis(200)).await;
     assert!(recovering.status().connected());
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn a_delegate_is_a_handler_with_no_further_code() {
+    let (found, mut findings) = tokio::sync::mpsc::unbounded_channel();
+    let orders = Node::builder("orders").on_finding(move |it| _ = found.send(it.evidence()));
+    let (orders, gateway) = (
+        channel(&orders.build().unwrap()).await,
+        channel(&node("gateway")).await,
+    );
+    let (commands, writes) = (queue(&orders, &[]).await, queue(&orders, &[]).await);
+    let both_have_begun = Arc::new(tokio::sync::Barrier::new(2));
+    let consumer = consume(&orders, &commands, NO_ACK).await;
+    consumer.set_delegate(move |_: DeliveryResult| {
+        let (orders, writes, begun) = (orders.key("k"), writes.clone(), both_have_begun.clone());
+        async move {
+            begun.wait().await;
+            send(&orders, &writes, "").await;
+        }
+    });
+    for command in ["pay", "cancel"] {
+        send(&gateway, &commands, command).await;
+    }
+    assert_eq!(
+        soon(findings.recv()).await,
+        Some(Some(Evidence::Overlapped))
+    );
 }

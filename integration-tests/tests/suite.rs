@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use antecede::FindingKind::{Concurrent, Conflict, Duplicate, Late};
-use antecede::{Node, Relation, StampError, Stamping, Status, Telemetry};
+use antecede::{Evidence, Node, Relation, StampError, Stamping, Status, Telemetry};
 use antecede_integration_tests::*;
 use futures_util::future::join_all;
 
@@ -21,6 +21,8 @@ on_each!([memory = Memory, amqp = Amqp, nats = Nats, jetstream = JetStream, kafk
     a_cause_on_another_destination_is_late,
     tasks_that_share_a_node_send_in_counter_order,
     a_cancelled_receive_loses_and_merges_nothing,
+    two_handlers_of_one_node_that_overlap_conflict,
+    a_copied_stamp_is_no_duplicate_but_a_second_copy_is,
 );
 
 async fn payload_and_foreign_headers_pass_unchanged(kind: Kind) {
@@ -354,5 +356,48 @@ async fn a_cancelled_receive_loses_and_merges_nothing(kind: Kind) {
             "a prefetched message is not merged"
         );
         assert_eq!(next(&mut inbox).await.stamp().id().counter, count);
+    }
+}
+
+async fn two_handlers_of_one_node_that_overlap_conflict(kind: Kind) {
+    let (link, orders) = (Link::connect(kind).await, node("orders"));
+    let (commands, writes) = (link.topic().await, link.topic().await);
+    let mut inbox = link.reader(&orders, &commands, "orders", 10).await.stream();
+    let mut observer = link.observer(&writes).await.stream();
+    let gateway = link.sender(&node("gateway")).await;
+    join_all(["pay", "cancel"].map(|command| gateway.send(&commands, command))).await;
+
+    let sender = link.sender(&orders).await.key("k");
+    for command in [next(&mut inbox).await, next(&mut inbox).await] {
+        command
+            .causality
+            .handler()
+            .run(sender.send(&writes, ""))
+            .await;
+    }
+    next(&mut observer).await;
+    let second = next(&mut observer).await;
+    assert_eq!(
+        second.causality.conflict().unwrap().evidence(),
+        Some(Evidence::Overlapped)
+    );
+}
+
+async fn a_copied_stamp_is_no_duplicate_but_a_second_copy_is(kind: Kind) {
+    let link = Link::connect(kind).await;
+    let topic = link.topic().await;
+    let (mut inbox, hop) = (
+        link.observer(&topic).await.stream(),
+        link.sender(&node("hop")).await,
+    );
+    let stamp = node("A").stamp().to_string();
+    for (payload, expected) in [("one", vec![]), ("two", vec![]), ("one", vec![Duplicate])] {
+        hop.send_raw(
+            &topic,
+            vec![("antecede".into(), stamp.clone().into())],
+            payload.as_bytes(),
+        )
+        .await;
+        assert_eq!(next(&mut inbox).await.kinds(), expected);
     }
 }
