@@ -312,7 +312,6 @@ fn healthy_systems_raise_no_conflict_and_no_late() {
 #[test]
 fn conflicts_agree_with_an_independent_model() {
     struct Write {
-        writer: usize,
         key: u8,
         /// Its place in the graph of what happened, and in the graph of what was used.
         event: usize,
@@ -365,7 +364,6 @@ fn conflicts_agree_with_an_independent_model() {
                 grounds.insert(used);
             }
             writes.push(Write {
-                writer,
                 key,
                 event,
                 grounds,
@@ -403,23 +401,10 @@ fn conflicts_agree_with_an_independent_model() {
                     .iter()
                     .any(|&other| writes[other].key == writes[write].key && knows(other, write))
             };
-            // Of its node's writes that a stamp passes over, it names only those that the node has
-            // not built on. The others look read to whatever is derived from it.
-            let is_named = |write: usize| {
-                let Write { writer, key, .. } = writes[write];
-                let later = (write + 1..writes.len())
-                    .filter(|&at| (writes[at].writer, writes[at].key) == (writer, key));
-                later
-                    .skip_while(|&at| !knows(at, write))
-                    .all(|at| knows(at, write))
-            };
-            for &old in seen.iter().filter(|&&old| {
-                race(new, old)
-                    && is_current(old)
-                    && is_current(new)
-                    && is_named(old)
-                    && is_named(new)
-            }) {
+            for &old in seen
+                .iter()
+                .filter(|&&old| race(new, old) && is_current(old) && is_current(new))
+            {
                 assert!(rivals.contains(&old), "seed {seed}: a conflict was missed");
                 planted += 1;
             }

@@ -194,8 +194,8 @@ fn a_conflict_tells_replicas_apart_and_says_what_it_rests_on() {
     assert_eq!(
         conflict.to_string(),
         format!(
-            "conflict on key \"k\": the handlers of orders#{b}:1 on topic and orders#{a}:1 on topic \
-             overlapped, so neither read the other"
+            "conflict on key \"k\": orders#{b}:1 on topic and orders#{a}:1 on topic overlapped, or \
+             came too close together to tell"
         )
     );
     assert_eq!(serde_json::json!(conflict)["evidence"], "overlapped");
@@ -367,6 +367,115 @@ fn a_fork_is_one_alarm_in_whatever_order_its_writes_arrive() {
             writes.iter().flat_map(|write| fleet.alarms(write)).count(),
             1,
             "seed {seed}"
+        );
+    }
+}
+
+#[test]
+fn a_basis_from_another_key_hides_nothing_that_it_had_not_read() {
+    let fleet = Fleet::new();
+    let [a, b] = ["A", "B"].map(|name| fleet.writer(name));
+    let first = b.based_on(None).stamp();
+    fleet.alarms(&send(&a.based_on(&first)));
+    let price = a.key("price").based_on(None).stamp();
+    assert_eq!(
+        fleet.alarms(&send(&b.based_on(&first).based_on(&price))),
+        [Evidence::Basis]
+    );
+}
+
+#[test]
+fn an_excuse_from_a_fast_clock_hides_no_fork() {
+    let fleet = Fleet::new();
+    let fast = fleet.time.builder("orders", 5 * SECOND).build().unwrap();
+    let root = fast.publisher().key("k").stamp();
+    let fork = || {
+        fleet.time.pass(500);
+        fleet.alarms(&send(&fleet.writer("orders").based_on(&root)))
+    };
+    assert_eq!([fork(), fork()], [vec![], vec![Evidence::Basis]]);
+}
+
+#[test]
+fn no_excuse_is_inherited_from_a_write_that_came_after_the_handler_began() {
+    let fleet = Fleet::new();
+    let billing = fleet
+        .time
+        .builder("billing", 0)
+        .serialized_writes()
+        .build()
+        .unwrap();
+    let shipping = fleet.writer("shipping");
+    let command = fleet.command(&shipping);
+    let write = send(&billing.publisher().key("k"));
+    fleet.alarms(&write);
+    deliver(&subscribe(shipping.node()), &write);
+    assert_eq!(
+        fleet.alarms(&send(&shipping.replying_to(&command))),
+        [Evidence::Overlapped]
+    );
+}
+
+#[test]
+fn a_write_from_the_losing_side_long_after_is_a_new_alarm() {
+    let fleet = Fleet::new();
+    let [a, b] = ["A", "B"].map(|name| fleet.writer(name));
+    let [cached, mut latest] = [&a, &b].map(|writer| send(&writer.based_on(None)));
+    assert_eq!(
+        [&cached, &latest].map(|write| fleet.alarms(write).len()),
+        [0, 1]
+    );
+    for _ in 0..10 {
+        fleet.time.pass(MINUTE);
+        latest = send(&b.based_on(&stamp_of(&latest)));
+        assert_eq!(fleet.alarms(&latest), []);
+    }
+    assert_eq!(
+        fleet.alarms(&send(&a.based_on(&stamp_of(&cached)))),
+        [Evidence::Basis]
+    );
+}
+
+#[test]
+fn each_overlap_of_handlers_is_an_alarm_even_if_their_commands_have_no_stamps() {
+    let fleet = Fleet::new();
+    let services = ["orders", "billing"].map(|name| fleet.writer(name));
+    for _ in 0..3 {
+        fleet.time.pass(10 * SECOND);
+        let handlers = services
+            .each_ref()
+            .map(|it| it.replying_to(&deliver(&subscribe(it.node()), &HeaderMap::new())));
+        fleet.time.pass(SECOND);
+        assert_eq!(
+            handlers.map(|handler| fleet.alarms(&send(&handler)).len()),
+            [0, 1]
+        );
+    }
+}
+
+#[test]
+fn a_cause_that_comes_last_does_not_race_what_followed_it_through_a_store() {
+    let fleet = Fleet::new();
+    let (checkout, replica) = (send(&fleet.writer("checkout")), fleet.writer("orders"));
+    let reply = send(&replica.replying_to(&deliver(&subscribe(replica.node()), &checkout)));
+    fleet.time.pass(300);
+    let through_the_store = send(&fleet.writer("orders"));
+    assert!(
+        [reply, through_the_store, checkout]
+            .iter()
+            .all(|write| fleet.alarms(write).is_empty())
+    );
+}
+
+#[test]
+fn a_command_that_another_node_got_is_no_basis() {
+    let fleet = Fleet::new();
+    for _restart in 0..2 {
+        fleet.time.pass(HOUR);
+        let handler = fleet.command(&fleet.writer("inbox")).handler();
+        assert_eq!(
+            fleet.alarms(&handler.call(|| send(&fleet.writer("orders")))),
+            []
         );
     }
 }

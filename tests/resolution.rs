@@ -232,3 +232,21 @@ fn a_write_with_more_siblings_than_it_can_name_is_still_stale_after_another() {
     register.apply(&write("latecomer").stamp(), 500);
     assert!(register.validate(&merged).is_err());
 }
+
+#[test]
+fn no_write_that_was_passed_over_is_lost_however_many_there_are() {
+    let (writer, mut register) = (node("A").publisher().key("k"), Register::new());
+    let first = writer.based_on(None).stamp();
+    register.apply(&first, 0);
+    let _rolled_back = writer.based_on(&first).stamp();
+    let mut last = first;
+    for value in 1..200 {
+        last = writer.based_on(None).stamp();
+        last = writer.based_on(&last).stamp();
+        register.apply(&last, value);
+    }
+    let derived = node("B").publisher().key("k").based_on(&last).stamp();
+    assert_eq!(register.validate(&derived).unwrap_err().missed.len(), 199);
+    register.apply(&derived, 200);
+    assert_eq!(register.siblings().len(), 200);
+}

@@ -28,6 +28,9 @@ pub(crate) struct Options {
     #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true)]
     #[arg(value_parser = kinds())]
     fail_on: Vec<FindingKind>,
+    /// Also exit with 1 if some writes could not be compared
+    #[arg(long)]
+    fail_on_unknown: bool,
     /// Leave out the conflicts that a later write settled, by having read both sides
     #[arg(long)]
     unsettled: bool,
@@ -92,12 +95,11 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<ExitCode> {
         written.with_context(|| format!("cannot write {}", path.display()))?;
     }
     let report = Report::of(&capture, options)?;
-    let code = u8::from(
-        options
-            .fail_on
-            .iter()
-            .any(|kind| report.finding_counts[kind] > 0),
-    );
+    let has_failing = options
+        .fail_on
+        .iter()
+        .any(|kind| report.finding_counts[kind] > 0);
+    let code = u8::from(has_failing || options.fail_on_unknown && report.unknown > 0);
     let printed = if options.json {
         json_line(out, &report)
     } else {
@@ -296,7 +298,7 @@ impl<'a> Listed<'a> {
         };
         let evidence = match self.evidence {
             Some(Evidence::Basis) => "; a basis shows a stale read",
-            Some(Evidence::Overlapped) => "; their handlers overlapped",
+            Some(Evidence::Overlapped) => "; they overlapped, or came too close together to tell",
             Some(_) => "; they were unaware of each other",
             None => "",
         };

@@ -3,6 +3,7 @@ use std::io::Write;
 
 use antecede::{Clock, Relation, Stamp};
 use antecede_core::detect::are_rivals;
+use antecede_core::stamp::View;
 use anyhow::{Context, Result};
 use clap::Args;
 use serde_json::{Value, json};
@@ -54,6 +55,17 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
                     "They are on one key, and neither has read the other ({evidence})."
                 )?;
             }
+            for (later, earlier, text) in [
+                (&first, second, "The first write has read the second."),
+                (second, &first, "The second write has read the first."),
+            ] {
+                if later.key().is_some()
+                    && later.key() == earlier.key()
+                    && View::from(later).supersedes(earlier.into())
+                {
+                    writeln!(out, "{text}")?;
+                }
+            }
             for stamp in [&first, second] {
                 writeln!(out)?;
                 print(stamp, &[&first, second], out)?;
@@ -68,7 +80,7 @@ fn explain(relation: Relation) -> &'static str {
         Relation::Before => "the first event happened before the second",
         Relation::After => "the first event happened after the second",
         Relation::Equal => "they are the same event",
-        Relation::Concurrent => "neither event knew of the other",
+        Relation::Concurrent => "no message leads from either event to the other",
         Relation::Unknown => "what would settle it has been forgotten",
     }
 }

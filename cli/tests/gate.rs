@@ -230,9 +230,30 @@ fn a_report_says_where_a_path_is_broken() {
     send(&system.writer("orders"));
     let shipping = system.writer("shipping");
     send(&shipping.replying_to(&deliver(&shipping, &HeaderMap::new())));
+    assert!(system.passes(&[]) && !system.passes(&["--fail-on-unknown"]));
     let report = system.report();
     assert_eq!(
         json!([report["unknown"], report["unstamped"], report["findings"]]),
         json!([1, { "topic": 1 }, []])
     );
+}
+
+#[test]
+fn a_handler_that_reads_the_row_again_does_not_settle_what_it_lost() {
+    let system = System::new();
+    let [a, b] = ["A", "B"].map(|name| system.writer(name));
+    let handler = a.replying_to(&deliver(&a, &send(&b.node().publisher())));
+    let [_lost, survivor] = [&handler, &b].map(|writer| write(writer, None));
+    write(&handler, Some(&survivor));
+    assert!(!system.passes(&["--unsettled"]));
+}
+
+#[test]
+fn a_key_whose_stamps_are_only_stored_is_judged_beside_keys_that_are_sent() {
+    let system = System::new();
+    let [a, b] = ["orders"; 2].map(|name| system.writer(name));
+    send(&a.relaying(&a.key("another").stamp()));
+    let first = a.based_on(None).stamp();
+    let _fork = [&a, &b].map(|replica| replica.based_on(&first).stamp());
+    assert!(!system.passes(&[]));
 }

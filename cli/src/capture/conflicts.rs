@@ -88,11 +88,19 @@ impl Capture {
         unconfirmed: &mut HashSet<Dot>,
     ) -> Result<History> {
         let mut writes = Vec::with_capacity(dots.len());
+        let (none_is_sent, doubted) = (
+            dots.iter().all(|dot| unconfirmed.contains(dot)),
+            unconfirmed.len(),
+        );
         for &dot in dots {
             let stamp: Stamp = headers[&dot].parse()?;
             self.confirm_basis(&stamp, unconfirmed)?;
             let date = skews.correct(stamp.id().node, View::from(&stamp).date());
             writes.push(Write { dot, stamp, date });
+        }
+        // Such a key's stamps are read from its row and never sent, so not being sent says nothing.
+        if none_is_sent && unconfirmed.len() < doubted {
+            dots.iter().for_each(|dot| _ = unconfirmed.remove(dot));
         }
         writes.retain(|write| !unconfirmed.contains(&write.dot));
         // An effect knows of more events than its cause. Ids settle the remaining ties, so that the

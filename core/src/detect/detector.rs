@@ -6,11 +6,12 @@ use super::lateness::{Latest, find_late};
 use super::message::{Lane, Message, Spot, SubscriptionId};
 use super::races::Hearing;
 use super::recent::{Novelty, Receipt, Recent};
+use super::record::Record;
 use super::route::Place;
 use super::standing::{Evidence, Party, Standing, Viewpoint, evidence};
 use super::table::Table;
 use super::writes::Writes;
-use crate::clock::{Date, Interval, NodeId};
+use crate::clock::{Answer, Clock, Date, Interval, NodeId};
 use crate::stamp::text::digest;
 use crate::stamp::{Excuses, Stamp};
 
@@ -153,15 +154,23 @@ impl Detector {
         verdict
     }
 
-    /// What a write on this key inherits from the heads that the node has been delivered.
-    pub(crate) fn lend_excuses(&self, key: &[u8], excuses: &mut Excuses) {
-        let heads = self
-            .keys
-            .peek(&digest(key))
-            .into_iter()
-            .flat_map(Writes::heads);
-        for head in heads.filter(|head| head.event.node != self.own) {
-            excuses.extend(head.stamp().view().excuses());
+    /// What a write on this key inherits from the other nodes' writes that it has read. `start` is
+    /// the node's clock when its handler began, if that has advanced since.
+    pub(crate) fn lend_excuses(&self, key: &[u8], start: Option<&Clock>, excuses: &mut Excuses) {
+        let Some(writes) = self.keys.peek(&digest(key)) else {
+            return;
+        };
+        let lend = |record: &Record| {
+            if record.event.node != self.own {
+                excuses.extend(record.stamp().view().excuses());
+            }
+        };
+        match start {
+            Some(start) => writes
+                .records()
+                .filter(|it| start.covers(it.event, 0) == Answer::Yes)
+                .for_each(lend),
+            None => writes.heads().for_each(lend),
         }
     }
 

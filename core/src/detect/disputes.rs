@@ -29,6 +29,10 @@ impl Dispute {
         self.sides.map(|side| side.event.id())
     }
 
+    pub(super) fn date(&self) -> Date {
+        self.sides[0].event.date.max(self.sides[1].event.date)
+    }
+
     /// Which of the two branches a write is on, as far as it can be on each. One that has read both
     /// sides is on neither.
     pub(super) fn branches(

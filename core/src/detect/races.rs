@@ -71,7 +71,7 @@ impl Hearing<'_> {
     fn judge_closely(&self, writes: &mut Writes, verdict: &mut Verdict) -> bool {
         let new = self.new.stamp.view();
         let (writes, disputes) = writes.parts();
-        let (mut rivals, mut is_superseded) = (Vec::new(), false);
+        let (mut rivals, mut readers) = (Vec::new(), Vec::new());
         for (at, write) in writes.iter_mut().enumerate() {
             let record = &write.record;
             if !write.is_head && new.has_read(record.event) == Answer::Yes {
@@ -90,20 +90,26 @@ impl Hearing<'_> {
             verdict.unknown += u32::from(is_open && counts && write.is_head);
             match standing {
                 Standing::Follows(_) => write.is_head = false,
-                Standing::Precedes(_) => is_superseded = true,
+                Standing::Precedes(_) => readers.push(at),
                 Standing::Races if counts => rivals.push(at),
                 Standing::Races | Standing::Unknown => {}
             }
         }
 
         let mut inherited = None;
-        if !is_superseded {
+        if readers.is_empty() {
             rivals.retain(|&at| writes[at].is_head);
         } else if rivals.is_empty() || self.may_be_judged_already(writes) {
             rivals.clear();
         } else {
             // It has arrived after a write that read it. Its races were real all the same.
-            inherited = self.dispute_of_its_reader(writes, disputes);
+            let readers: Vec<_> = readers.iter().map(|&at| &writes[at].record).collect();
+            rivals.retain(|&at| {
+                !readers
+                    .iter()
+                    .any(|it| self.follows(&writes[at].record, it))
+            });
+            inherited = self.dispute_of_its_readers(&readers, disputes);
         }
         let mut forks = if rivals.is_empty() {
             Vec::new()
@@ -137,7 +143,7 @@ impl Hearing<'_> {
                 echo_of,
             ));
         }
-        !is_superseded
+        readers.is_empty()
     }
 
     /// The node's own writes are judged when they are sent. And one that comes after a later write
@@ -149,12 +155,12 @@ impl Hearing<'_> {
     }
 
     /// A conflict that was reported of a later write on the new one's branch, which came first.
-    fn dispute_of_its_reader(&self, writes: &[Write], disputes: &Disputes) -> Option<[EventId; 2]> {
-        let new = self.new.stamp.view().event();
-        let stamps = writes.iter().map(|write| write.record.stamp());
-        let readers: Vec<_> = stamps
-            .filter(|it| it.view().has_read(new) == Answer::Yes)
-            .collect();
+    fn dispute_of_its_readers(
+        &self,
+        readers: &[&Record],
+        disputes: &Disputes,
+    ) -> Option<[EventId; 2]> {
+        let readers: Vec<_> = readers.iter().map(|reader| reader.stamp()).collect();
         let has_it_on_one_branch = |dispute: &&Dispute| {
             let branches = readers
                 .iter()
@@ -167,6 +173,18 @@ impl Hearing<'_> {
             .iter()
             .find(has_it_on_one_branch)
             .map(Dispute::ids)
+    }
+
+    fn follows(&self, later: &Record, earlier: &Record) -> bool {
+        let stamps = [later.stamp(), earlier.stamp()];
+        let (later, earlier) = (
+            party(later, stamps[0].view()),
+            party(earlier, stamps[1].view()),
+        );
+        matches!(
+            self.viewpoint.standing(later, earlier),
+            Standing::Follows(_)
+        )
     }
 
     fn forks(&self, disputes: &Disputes) -> Vec<Fork> {
@@ -190,7 +208,9 @@ impl Hearing<'_> {
                               branches: ours,
                           }: &&Fork| {
             let theirs = dispute.branches(other, self.viewpoint, self.window);
-            ours[0] && theirs[1] || ours[1] && theirs[0]
+            // A branch that has gone on for a window since has new updates to lose.
+            let is_of_that_time = other.date() <= dispute.date() + self.window;
+            is_of_that_time && (ours[0] && theirs[1] || ours[1] && theirs[0])
         };
         forks.iter().find(parts_them).map(|fork| fork.dispute.ids())
     }
@@ -200,15 +220,13 @@ impl Hearing<'_> {
     fn overlaps(&self, rival: &Record) -> bool {
         let new = self.new.stamp.view();
         let lasted = new.date().since(new.began());
-        // After a broken path, the state may as well have come in the message.
-        let has_read_a_store = new
-            .account()
-            .is_some_and(|it| it.rule() != Rule::Node && !it.has_broken_path());
+        let has_handler = new.account().is_some_and(|it| it.rule() != Rule::Node);
+        let read_by = new.path_excuse().map_or(new.began(), |excuse| excuse.until);
         // The arrivals must agree, or a write dated in the future would overlap all that follows
         // it.
-        has_read_a_store
+        has_handler
             && lasted > Interval::default()
-            && new.began() < rival.event.date
+            && read_by < rival.event.date
             && self.new.arrived - lasted <= rival.arrived + TOLERANCE
     }
 

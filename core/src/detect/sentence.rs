@@ -83,7 +83,7 @@ fn conflict(
         Some(Evidence::Overlapped) => {
             write!(
                 f,
-                "the handlers of {message} and {other} overlapped, so neither read the other"
+                "{message} and {other} overlapped, or came too close together to tell"
             )
         }
         _ => write!(

@@ -71,6 +71,8 @@ pub(super) struct Earlier {
     service: Service,
     /// The end of the latest broken path that it is behind itself.
     broken_until: Option<Date>,
+    /// Whether it has a basis that goes back to an excused write of its own service.
+    is_heir: bool,
     is_delivered: bool,
 }
 
@@ -83,10 +85,13 @@ impl From<Party<'_>> for Earlier {
     ) -> Self {
         let broken = write.excuses().filter(|excuse| excuse.service.is_none());
         let broken_until = broken.map(|excuse| excuse.until).max();
+        let service = write.service();
+        let is_heir = write.has_basis() && write.excuses().any(|it| it.service == Some(service));
         Self {
             event: write.event(),
-            service: write.service(),
+            service,
             broken_until,
+            is_heir,
             is_delivered,
         }
     }
@@ -200,7 +205,9 @@ impl Viewpoint<'_> {
         let covers = |excuse: Excuse| {
             excuse.service == Some(earlier.service) && timeline.is_within(earlier, excuse.until)
         };
-        own.into_iter().chain(account.excuses()).any(covers)
+        // Two heirs of one excuse came after it, whatever a wrong clock made of its date.
+        let inherited = account.excuses().filter(|_| !earlier.is_heir);
+        own.into_iter().chain(inherited).any(covers)
     }
 }
 

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 
 use super::cause::{Cause, Received};
 use super::own_writes::{OwnWrite, Unread};
-use crate::clock::{Clock, Date, Entry, EventId, Interval, NodeId};
+use crate::clock::{Clock, Date, Entry, EventId, Interval};
 use crate::stamp::text::Destination;
 use crate::stamp::{
-    AccountDraft, Basis, Excuses, MAX_MISSED, ReadSet, Rule, Summary, TOLERANCE, digest_of,
+    AccountDraft, Basis, Excuses, MAX_MISSED, Missed, Rule, Stretch, Summary, TOLERANCE, digest_of,
 };
 
 /// A message without a stamp that a node has had.
@@ -34,20 +34,20 @@ pub(super) struct Writing<'a> {
 pub(super) struct Grounds<'a> {
     pub(super) summary: Summary,
     pub(super) basis: Option<Cow<'a, Basis>>,
-    /// Sorted.
-    missed: Vec<EventId>,
+    missed: Missed,
     pub(super) excuses: Excuses,
-    start: Option<&'a Clock>,
+    /// The node's clock when the handler began, if it has advanced since.
+    pub(super) start: Option<&'a Clock>,
     /// Where the message came from that breaks its path.
     pub(super) broken_at: Option<&'a Destination>,
 }
 
 impl<'a> Writing<'a> {
-    /// Applies the first rule that fits. `clock` is the node's. `unread` has its earlier writes on
-    /// the key, and is brought up to date.
-    pub(super) fn grounds(self, clock: &Clock, unread: &mut Unread) -> Grounds<'a> {
+    /// Applies the first rule that fits. `unread` has the node's earlier writes on the key,
+    /// and is brought up to date.
+    pub(super) fn grounds(self, unread: &mut Unread) -> Grounds<'a> {
         if self.basis.is_some() || !self.causes.is_empty() {
-            return self.grounds_in_detail(clock, unread);
+            return self.grounds_in_detail(unread);
         }
         unread.clear();
         unread.push(OwnWrite {
@@ -62,11 +62,11 @@ impl<'a> Writing<'a> {
         grounds
     }
 
-    fn grounds_in_detail(self, clock: &Clock, unread: &mut Unread) -> Grounds<'a> {
+    fn grounds_in_detail(self, unread: &mut Unread) -> Grounds<'a> {
         let (node, counter) = (self.event.node, self.event.counter());
         let own_causes = self.causes.iter().filter(|cause| cause.event.node == node);
         let handler = own_causes.clone().max_by_key(|cause| cause.event.counter);
-        let mut grounds = self.choose_rule(handler, clock);
+        let mut grounds = self.choose_rule(handler);
 
         // A handler has read its own earlier writes. Unless a basis says otherwise, it has also
         // read what its node wrote before it began.
@@ -87,29 +87,51 @@ impl<'a> Writing<'a> {
         grounds.summary.own_unread = counter - 1 - by_handler.max(before_it);
 
         let basis = grounds.basis.as_deref();
-        unread.retain(|write| {
-            if basis.is_some_and(|it| {
-                it.read.contains(EventId {
-                    node,
-                    counter: write.counter,
-                })
-            }) {
-                return false;
+        let inherited = basis
+            .into_iter()
+            .flat_map(|it| it.missed_on(self.key.as_bytes()).all());
+        grounds.missed.extend(inherited.map(|&it| {
+            if it.node == node {
+                it.above(before_it)
+            } else {
+                it
             }
-            let is_read = write.counter <= before_it || is_ours(&&*write);
-            grounds.summary.is_successor &= !is_read;
-            !is_read
-        });
-        if let Some(basis) = basis {
-            let is_own_and_read =
-                |write: &&EventId| write.node == node && write.counter <= before_it;
-            grounds
-                .missed
-                .extend(basis.read.missed.iter().filter(|it| !is_own_and_read(it)));
-            grounds.excuses = basis.excuses.clone();
+        }));
+        grounds.excuses = basis.map(|it| it.excuses.clone()).unwrap_or_default();
+
+        // This write's counter will cover all its node's writes, so whatever is derived from it
+        // must be told which it passed over.
+        let base = basis
+            .map_or(0, |it| it.read.clock.counter(node))
+            .max(before_it);
+        let last = unread
+            .iter()
+            .rfind(|write| !is_ours(write))
+            .map_or(0, |write| write.counter);
+        let mut rest = Stretch {
+            node,
+            first: base + 1,
+            last,
+        };
+        for ours in unread.iter().filter(is_ours) {
+            grounds.missed.extend([Stretch {
+                last: last.min(ours.counter - 1),
+                ..rest
+            }]);
+            rest = rest.above(ours.counter);
         }
-        // This write's counter will cover them, so whatever is derived from it must be told.
-        grounds.miss(node, unread);
+        grounds.missed.extend([rest]);
+        grounds.missed.limit(MAX_MISSED);
+
+        unread.retain(|write| {
+            let id = EventId {
+                node,
+                counter: write.counter,
+            };
+            let is_in_basis = basis.is_some_and(|it| it.read.contains(id));
+            grounds.summary.is_successor &= is_in_basis || write.counter > before_it;
+            is_ours(&&*write) || !is_in_basis && write.counter > before_it
+        });
         unread.push(OwnWrite {
             counter,
             handler: handler.map_or(0, |it| it.event.counter),
@@ -117,7 +139,7 @@ impl<'a> Writing<'a> {
         grounds
     }
 
-    fn choose_rule(self, handler: Option<&'a Cause>, clock: &Clock) -> Grounds<'a> {
+    fn choose_rule(self, handler: Option<&'a Cause>) -> Grounds<'a> {
         let on_key = self
             .causes
             .iter()
@@ -132,12 +154,7 @@ impl<'a> Writing<'a> {
         let (rule, basis) = match (self.basis, handler) {
             (Some(basis), _) => (Rule::Basis, Cow::Borrowed(basis)),
             _ if writes.peek().is_some() => (Rule::Reply, Cow::Owned(writes.collect())),
-            (None, Some(handler))
-                if self
-                    .causes
-                    .iter()
-                    .all(|it| it.event.node == self.event.node) =>
-            {
+            (None, Some(handler)) => {
                 grounds.summary.rule = Rule::Handler;
                 grounds.start = handler.start.clock();
                 for cause in self.causes {
@@ -147,18 +164,8 @@ impl<'a> Writing<'a> {
                 }
                 return grounds;
             }
-            // Another node got the message, so what it knew is not in this node's clock.
-            (None, _) => {
-                let mut basis: Basis = self.causes.iter().filter_map(Cause::stamp).collect();
-                if basis.sources.is_empty() {
-                    return grounds;
-                }
-                basis.widen(&ReadSet {
-                    clock: clock.clone(),
-                    missed: Vec::new(),
-                });
-                (Rule::Reply, Cow::Owned(basis))
-            }
+            // Another node got the message, and this one does not know when.
+            (None, None) => return grounds,
         };
         grounds.summary.rule = rule;
         grounds.summary.is_successor = basis.is_one_write_on(self.key.as_bytes());
@@ -179,7 +186,7 @@ impl<'a> Grounds<'a> {
         });
         AccountDraft {
             summary: self.summary,
-            missed: &self.missed,
+            missed: self.missed.all(),
             excuses: self.excuses.all(),
             start: self.start,
             unnamed,
@@ -203,28 +210,16 @@ impl<'a> Grounds<'a> {
         basis.to_mut().read.clock.shed(count, now, is_kept)
     }
 
-    /// Drops half of the missed writes. False if there are none.
+    /// Halves the list of missed writes. False if it is empty.
     pub(super) fn shed_missed(&mut self) -> bool {
-        self.missed.drain(..self.missed.len().div_ceil(2)).len() > 0
+        let count = self.missed.all().len();
+        self.missed.limit(count / 2);
+        count > 0
     }
 
     fn break_at(&mut self, destination: &'a Destination) {
         self.summary.has_broken_path = true;
         self.broken_at = Some(destination);
-    }
-
-    /// Adds writes of the node itself. If there are too many, the inherited ones go first.
-    fn miss(&mut self, node: NodeId, unread: &[OwnWrite]) {
-        let own = unread.iter().map(|write| EventId {
-            node,
-            counter: write.counter,
-        });
-        self.missed
-            .retain(|missed| !own.clone().any(|own| own == *missed));
-        self.missed.extend(own);
-        self.missed
-            .drain(..self.missed.len().saturating_sub(MAX_MISSED));
-        self.missed.sort_unstable();
     }
 }
 

@@ -136,10 +136,10 @@ impl Engine {
                     destination: &it.destination,
                 }),
             };
-            grounds = writing.grounds(self.knowledge.clock(), self.own_writes.of(key.as_bytes()));
+            grounds = writing.grounds(self.own_writes.of(key.as_bytes()));
             if grounds.basis.is_none() && self.subscriptions > 0 {
                 self.detector
-                    .lend_excuses(key.as_bytes(), &mut grounds.excuses);
+                    .lend_excuses(key.as_bytes(), grounds.start, &mut grounds.excuses);
             }
             grounds.limit_excuses(event.date);
             if let Some(destination) = grounds.broken_at {

@@ -4,9 +4,11 @@ use smallvec::SmallVec;
 use twox_hash::XxHash3_64;
 
 use crate::clock::{Map, Seed};
-use crate::stamp::MAX_MISSED;
 
-/// Those of one key that no later write of this node has read, oldest first.
+/// With more handlers than this at work on one key, the oldest is not known to have written it.
+const MAX_UNREAD: usize = 64;
+
+/// Those of one key that no later handler of this node has read, oldest first.
 pub(super) type Unread = SmallVec<[OwnWrite; 1]>;
 
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +44,7 @@ impl OwnWrites {
         let digest = XxHash3_64::oneshot(key);
         let from_older = || self.older.remove(&digest).unwrap_or_default();
         let unread = self.newer.entry(digest).or_insert_with(from_older);
-        if unread.len() > MAX_MISSED {
+        if unread.len() >= MAX_UNREAD {
             unread.remove(0);
         }
         unread

@@ -94,7 +94,7 @@ impl<T> Register<T> {
     /// The current version: what a write derived from this register is based on.
     pub fn basis(&self) -> Basis {
         let mut basis: Basis = self.siblings().map(|(stamp, _)| stamp).collect();
-        basis.widen(&self.superseded);
+        basis.join(&self.superseded.clone().into());
         basis
     }
 }

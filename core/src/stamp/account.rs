@@ -2,12 +2,13 @@
 
 use super::error::StampError;
 use super::excuse::{Excuse, ExcuseBytes, MAX_EXCUSES};
+use super::missed::Stretch;
 use super::primitives::{
     put_bytes, put_len, put_nested, put_number, take_array, take_bytes, take_len, take_number,
 };
 use crate::clock::{Clock, EventId, Interval, NodeId};
 
-/// How many writes one stamp can name as missed.
+/// How many stretches of writes one stamp can name as missed.
 pub(crate) const MAX_MISSED: usize = 64;
 
 const RULE_BITS: u8 = 0b11;
@@ -123,13 +124,13 @@ impl<'a> Account<'a> {
     }
 
     /// The writes that its counters cover, but that it has not read.
-    pub(crate) fn missed(self) -> impl Iterator<Item = EventId> + 'a {
+    pub(crate) fn missed(self) -> impl Iterator<Item = Stretch> + 'a {
         self.try_missed().flatten()
     }
 
     #[inline]
     pub(super) fn has_missed(self, write: EventId) -> bool {
-        !self.list(List::Missed).is_empty() && self.missed().any(|missed| missed == write)
+        !self.list(List::Missed).is_empty() && self.missed().any(|missed| missed.holds(write))
     }
 
     /// The excuses that it inherited from the writes that it was derived from.
@@ -161,14 +162,9 @@ impl<'a> Account<'a> {
         let (excuses, rest) = self
             .list(List::Excuses)
             .as_chunks::<{ size_of::<ExcuseBytes>() }>();
-        let (mut missed, mut last) = (0, None);
-        for write in self.try_missed() {
-            let write = Some(write?);
-            if std::mem::replace(&mut last, write) >= write {
-                return Err(StampError::Unsorted);
-            }
-            missed += 1;
-        }
+        let missed = self
+            .try_missed()
+            .try_fold(0, |count, stretch| stretch.map(|_| count + 1))?;
         let mut next = 0;
         for rewind in self.try_rewinds() {
             let at = rewind?.at;
@@ -204,9 +200,10 @@ impl<'a> Account<'a> {
         Ok(bytes)
     }
 
-    /// Each node's are one run: its id, their number, and each counter less the one before.
-    fn try_missed(self) -> impl Iterator<Item = Result<EventId, StampError>> + 'a {
-        let (mut last, mut left) = (
+    /// Each node's stretches are one run: its id, their number, and for each how far it starts
+    /// after the one before and how far it reaches.
+    fn try_missed(self) -> impl Iterator<Item = Result<Stretch, StampError>> + 'a {
+        let (mut end, mut left) = (
             EventId {
                 node: NodeId::default(),
                 counter: 0,
@@ -215,16 +212,22 @@ impl<'a> Account<'a> {
         );
         items(self.list(List::Missed), move |input| {
             if left == 0 {
-                last = EventId {
+                end = EventId {
                     node: NodeId::from_bytes(take_array(input)?),
                     counter: 0,
                 };
                 left = take_len(input)?;
             }
             left = left.checked_sub(1).ok_or(StampError::BadLayout)?;
-            last.counter = last.counter.saturating_add(take_number(input)?);
-            last.is_in_range()
-                .then_some(last)
+            let first = end.counter.saturating_add(take_number(input)?);
+            end.counter = first.saturating_add(take_number(input)?);
+            let stretch = Stretch {
+                node: end.node,
+                first,
+                last: end.counter,
+            };
+            (first > 0 && end.is_in_range())
+                .then_some(stretch)
                 .ok_or(StampError::CounterOutOfRange)
         })
     }
@@ -262,7 +265,7 @@ fn items<'a, T>(
 pub(crate) struct AccountDraft<'a> {
     pub(crate) summary: Summary,
     /// Sorted.
-    pub(crate) missed: &'a [EventId],
+    pub(crate) missed: &'a [Stretch],
     pub(crate) excuses: &'a [Excuse],
     /// The node's clock when the handler began, if it has advanced since.
     pub(crate) start: Option<&'a Clock>,
@@ -335,9 +338,10 @@ impl AccountDraft<'_> {
             out.extend_from_slice(&run[0].node.to_bytes());
             put_len(out, run.len());
             let mut last = 0;
-            for write in run {
-                put_number(out, write.counter - last);
-                last = write.counter;
+            for stretch in run {
+                put_number(out, stretch.first - last);
+                put_number(out, stretch.last - stretch.first);
+                last = stretch.last;
             }
         }
     }

@@ -4,6 +4,7 @@ use super::account::AccountDraft;
 use super::columns::{put_clock, put_subclock};
 use super::error::StampError;
 use super::layout::tag;
+use super::missed::Missed;
 use super::primitives::{put_bytes, put_len, put_nested};
 use super::scopes::Scope;
 use super::value::{Stamp, header_len};
@@ -112,7 +113,7 @@ impl View<'_> {
         };
         let basis = self.basis().map(collapsed);
         let account = self.account();
-        let missed: Vec<_> = account.iter().flat_map(|it| it.missed()).collect();
+        let missed: Missed = account.iter().flat_map(|it| it.missed()).collect();
         let excuses: Vec<_> = account.iter().flat_map(|it| it.excuses()).collect();
         let draft = Draft {
             name: self.name(),
@@ -125,7 +126,7 @@ impl View<'_> {
             trace_depth: 0,
             account: account.map(|account| AccountDraft {
                 summary: account.summary(),
-                missed: &missed,
+                missed: missed.all(),
                 excuses: &excuses,
                 ..AccountDraft::default()
             }),

@@ -1,82 +1,77 @@
+use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::missed::{Missed, Stretch};
 use crate::clock::{Clock, ClockRepr, Entry, EventId};
 
-/// A set of writes that have been read: those that a clock covers, less some exceptions.
-///
-/// A counter covers all of its node's earlier writes. But two tasks of one node can each write
-/// without reading the other, so a clock alone would claim too much.
+/// A set of writes that have been read: those that a clock covers, less the missed ones.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct ReadSet {
     pub(crate) clock: Clock,
-    /// Sorted.
-    pub(crate) missed: Vec<EventId>,
+    pub(crate) missed: Missed,
 }
 
 impl ReadSet {
     pub(crate) fn contains(&self, write: EventId) -> bool {
-        self.clock.counter(write.node) >= write.counter
-            && self.missed.binary_search(&write).is_err()
+        self.clock.counter(write.node) >= write.counter && !self.missed.holds(write)
     }
 
     /// Becomes the union of the two.
     pub(crate) fn join(&mut self, other: &Self) {
-        let theirs = other.missed.iter().filter(|&&write| !self.contains(write));
-        let theirs: Vec<_> = theirs.copied().collect();
-        self.missed.retain(|&write| !other.contains(write));
-        self.miss(theirs);
+        self.missed = self
+            .missed
+            .in_union(&self.clock, &other.missed, &other.clock);
         self.clock.join(&other.clock);
     }
+}
 
-    pub(crate) fn miss(&mut self, writes: impl IntoIterator<Item = EventId>) {
-        self.missed.extend(writes);
-        self.missed.sort_unstable();
-        self.missed.dedup();
+/// The stored form, which has the shape of a clock's. A missed stretch follows its node's entry as
+/// two further ones with no date. A reader of plain clocks takes the highest entry of each node.
+pub(super) fn to_repr(clock: &Clock, missed: &Missed) -> ClockRepr {
+    let mut repr = ClockRepr::from(clock);
+    for stretch in missed.all() {
+        let last = stretch.last.min(clock.counter(stretch.node));
+        if stretch.first <= last {
+            let entry = |counter| Entry::unborn(stretch.node).back_to(counter);
+            repr.entries
+                .extend([stretch.first, last].into_iter().filter_map(entry));
+        }
     }
+    repr
+}
 
-    /// The stored form, which has the shape of a clock's. A missed write follows its node's entry
-    /// as a further, lower one. A reader of plain clocks takes the highest entry of each node.
-    pub(super) fn to_repr(&self) -> ClockRepr {
-        let mut repr = ClockRepr::from(&self.clock);
-        let as_entry = |write: &EventId| {
-            let latest = self
-                .clock
-                .get(write.node)
-                .filter(|it| it.counter() > write.counter);
-            latest?.back_to(write.counter)
-        };
-        repr.entries.extend(self.missed.iter().filter_map(as_entry));
-        repr
+/// Undoes [`to_repr`]. It also returns the entries that stand twice.
+pub(super) fn from_repr<E: Error>(mut repr: ClockRepr) -> Result<(ReadSet, Vec<EventId>), E> {
+    let mut set = ReadSet {
+        clock: repr.read()?,
+        missed: Missed::default(),
+    };
+    let mut repeats = Vec::new();
+    for run in repr
+        .entries
+        .chunk_by(|a, b| a.node == b.node)
+        .filter(|run| run.len() > 1)
+    {
+        let (copies, ends): (Vec<Entry>, Vec<_>) = run[1..].iter().partition(|&&it| it == run[0]);
+        repeats.extend(copies.first().map(|copy| copy.id()));
+        set.missed
+            .extend(ends.as_chunks().0.iter().map(|[first, last]| Stretch {
+                node: first.node,
+                first: first.counter(),
+                last: last.counter(),
+            }));
     }
-
-    /// Undoes [`Self::to_repr`]. It also returns the entries that stand twice.
-    pub(super) fn from_repr<E: serde::de::Error>(
-        mut repr: ClockRepr,
-    ) -> Result<(Self, Vec<EventId>), E> {
-        let mut set = Self {
-            clock: repr.read()?,
-            missed: Vec::new(),
-        };
-        let further = repr
-            .entries
-            .chunk_by(|a, b| a.node == b.node)
-            .flat_map(|run| &run[1..]);
-        let is_repeat = |id: &EventId| set.clock.counter(id.node) == id.counter;
-        let (repeats, missed): (Vec<_>, Vec<_>) =
-            further.copied().map(Entry::id).partition(is_repeat);
-        set.miss(missed);
-        Ok((set, repeats))
-    }
+    Ok((set, repeats))
 }
 
 impl Serialize for ReadSet {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        self.to_repr().serialize(serializer)
+        to_repr(&self.clock, &self.missed).serialize(serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for ReadSet {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Ok(Self::from_repr(ClockRepr::deserialize(deserializer)?)?.0)
+        Ok(from_repr(ClockRepr::deserialize(deserializer)?)?.0)
     }
 }

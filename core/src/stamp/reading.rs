@@ -2,6 +2,7 @@
 
 use super::account::Rule;
 use super::excuse::{Excuse, Service, TOLERANCE};
+use super::missed::Stretch;
 use super::read_set::ReadSet;
 use super::view::View;
 use crate::clock::{Answer, Clock, Date, Entry};
@@ -56,12 +57,18 @@ impl<'a> View<'a> {
         if let Some(entry) = own.back_to(own_read) {
             clock.raise(entry);
         }
-        let mut read = ReadSet {
-            clock,
-            missed: Vec::new(),
+        // A forged stamp must not hide its own event from what is derived from it.
+        let before_it = |it: Stretch| match it.node == own.node {
+            true => Stretch {
+                last: it.last.min(previous),
+                ..it
+            },
+            false => it,
         };
-        read.miss(account.missed().filter(|&write| write != own.id()));
-        read
+        ReadSet {
+            clock,
+            missed: account.missed().map(before_it).collect(),
+        }
     }
 
     /// Whether this write has certainly read `earlier`.

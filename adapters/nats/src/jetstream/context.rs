@@ -176,7 +176,7 @@ impl Context {
         fn streams(&self) -> Streams;
 
         async fn get_consumer_from_stream[T: FromConsumer + IntoConsumerConfig, C: AsRef<str>, S: AsRef<str>](
-            &self, consumer: C, stream: S
+             &self, consumer: C, stream: S
         ) -> Result<Consumer<T>, stream::ConsumerError> => consumer;
         async fn create_consumer_on_stream[C: FromConsumer + IntoConsumerConfig, S: AsRef<str>](
             &self, config: C, stream: S
@@ -187,7 +187,7 @@ impl Context {
         ) -> Result<Consumer<C>, stream::ConsumerUpdateError> => consumer;
         #[cfg(feature = "server_2_10")]
         async fn create_consumer_strict_on_stream[C: FromConsumer + IntoConsumerConfig, S: AsRef<str>](
-            &self, config: C, stream: S
+             &self, config: C, stream: S
         ) -> Result<Consumer<C>, stream::ConsumerCreateStrictError> => consumer;
         async fn delete_consumer_from_stream[C: AsRef<str>, S: AsRef<str>](
             &self, consumer: C, stream: S
