@@ -48,6 +48,7 @@ pub enum Attempt {
 }
 
 impl Publication {
+    #[inline]
     pub(super) fn new(
         node: Node,
         pending: Pending,

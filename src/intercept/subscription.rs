@@ -88,6 +88,7 @@ impl Subscription {
     }
 
     /// The second half of [`deliver`](Self::deliver): the delivery becomes an event.
+    #[inline]
     pub fn hand_over(&self, arrival: Arrival) -> Causality {
         let Arrival {
             stamp,

@@ -177,6 +177,7 @@ impl Node {
     }
 
     /// Tells hooks and telemetry of the queued events and of all in `report`.
+    #[inline]
     pub(crate) fn report(&self, report: Report) {
         let is_empty =
             report.notices.is_empty() && report.findings.is_empty() && report.relayed.is_none();

@@ -29,6 +29,7 @@ pub(crate) struct Published {
 }
 
 impl Node {
+    #[inline]
     pub(crate) fn publish(
         &self,
         intent: Intent<'_>,
@@ -84,6 +85,7 @@ impl Node {
         self.0.engine.lock().unsent(stamp)
     }
 
+    #[inline]
     pub(crate) fn deliver(&self, delivery: Delivery<'_>) -> Outcome<Delivered> {
         let now = self.now();
         let mut engine = self.0.engine.lock();

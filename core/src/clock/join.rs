@@ -20,6 +20,7 @@ impl Clock {
     ///
     /// An id that the floor accounts for stays out, unless it is the sender's. Otherwise peers
     /// would go on teaching each other the nodes that each has just forgotten.
+    #[inline]
     pub(crate) fn merge(&mut self, other: &Packed<'_>, sender: NodeId, now: Date) {
         other.floor().for_each(|range| self.floor.add(range, now));
         let (theirs, mut newcomers) = (other.ids.listed, Vec::new());

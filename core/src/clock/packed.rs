@@ -83,7 +83,7 @@ impl<'a> Packed<'a> {
 }
 
 impl Column<'_> {
-    #[inline]
+    #[inline(always)]
     fn get(self, at: usize) -> u64 {
         // The two usual widths need no loop.
         let value = match self.width {

@@ -121,6 +121,7 @@ pub(super) struct Place {
 
 impl Passage {
     /// Keeps what is needed of a route.
+    #[inline]
     pub fn new(route: Route<'_>, trace: Option<TraceParent>) -> Self {
         Self {
             destination: Destination::new(route.destination),

@@ -94,6 +94,7 @@ impl Knowledge {
     }
 
     /// Refuses a stamp that no honest peer could have written.
+    #[inline]
     pub(super) fn admit(&self, stamp: View<'_>) -> Result<(), StampError> {
         let own = self.own;
         let is_ahead = |claim: Entry| claim.mark > own.mark || claim.date > own.date;
@@ -110,6 +111,7 @@ impl Knowledge {
     }
 
     /// Whether the node has certainly not heard of this event, directly or not.
+    #[inline]
     pub(super) fn is_news(&self, stamp: View<'_>) -> bool {
         self.clock.covers(stamp.event(), stamp.event_at()) == Answer::No
     }

@@ -118,6 +118,7 @@ impl Engine {
 
     /// Records a publish, and makes its stamp. Tell [`sent`](Self::sent) or
     /// [`unsent`](Self::unsent) how it went.
+    #[inline]
     pub fn publish(&mut self, intent: Intent<'_>, now: Date) -> Outcome<Stamp> {
         self.knowledge.step(None, now, &mut self.journal);
         let mut grounds = Grounds::default();
@@ -159,6 +160,7 @@ impl Engine {
 
     /// Counts a message that goes to a broker. Returns whether [`sent`](Self::sent) has any use for
     /// it: one without a key can only race with deliveries.
+    #[inline]
     pub fn sending(&mut self, stamp: &Stamp, passage: &Passage, system: SystemId) -> bool {
         self.journal.stats.traffic_on(system).sent += 1;
         stamp.view().key().is_some() || self.subscriptions > 0 && !passage.is_temporary
@@ -184,6 +186,7 @@ impl Engine {
     }
 
     /// Judges a delivery, and merges its stamp.
+    #[inline]
     pub fn deliver(&mut self, mut delivery: Delivery<'_>, now: Date) -> Outcome<Delivered> {
         let admit = |stamp: Stamp| self.knowledge.admit(stamp.view()).map(|()| stamp);
         let stamp = delivery.stamp.take().map(|stamp| stamp.and_then(admit));
@@ -236,6 +239,7 @@ impl Engine {
     ///
     /// # Errors
     /// If it claims events that this node has not had. Nothing is merged then.
+    #[inline]
     pub fn merge(&mut self, stamp: &Stamp, now: Date) -> Result<Outcome<()>, StampError> {
         self.knowledge.admit(stamp.view())?;
         self.meet(stamp, now);

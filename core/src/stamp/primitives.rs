@@ -84,7 +84,7 @@ pub(super) fn take_len(input: &mut &[u8]) -> Result<usize, StampError> {
 }
 
 /// Borrows from the input, so no length can cause an allocation.
-#[inline]
+#[inline(always)]
 pub(super) fn take_bytes<'a>(input: &mut &'a [u8]) -> Result<&'a [u8], StampError> {
     let len = take_len(input)?;
     input.split_off(..len).ok_or(StampError::Truncated)
