@@ -85,10 +85,12 @@ impl<'a> Packed<'a> {
 impl Column<'_> {
     #[inline(always)]
     fn get(self, at: usize) -> u64 {
-        // The two usual widths need no loop.
+        // The usual widths need no loop.
         let value = match self.width {
             1 => self.bytes[at].into(),
             2 => loops::integer(&self.bytes[2 * at..][..2]),
+            3 => loops::integer(&self.bytes[3 * at..][..3]),
+            4 => loops::integer(&self.bytes[4 * at..][..4]),
             width => loops::integer(&self.bytes[width * at..][..width]),
         };
         self.base + value

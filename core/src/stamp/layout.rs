@@ -35,7 +35,10 @@ impl Span {
 
     #[inline]
     pub(super) fn of(self, envelope: &[u8]) -> &[u8] {
-        &envelope[self.start.into()..][..self.len.into()]
+        // It always lies within. With no panic to keep, the compiler drops the columns of a clock
+        // that a caller does not read.
+        let (start, len) = (usize::from(self.start), usize::from(self.len));
+        envelope.get(start..start + len).unwrap_or_default()
     }
 }
 
