@@ -5,6 +5,12 @@ import math
 import sys
 
 TARGETS = {
+    "keyed/3/1k": 1,
+    "keyed/16/1k": 3,
+    "keyed/64/1k": 6,
+    "keyed/160/1k": 10,
+    "keyed/3/50k": 1,
+    "keyed/16/50k": 2,
     "hop/3": 2,
     "hop/16": 5,
     "hop/64": 8,
@@ -22,7 +28,7 @@ ROW = 26
 
 
 def x_of(ratio: float) -> float:
-    return round(250 + 105 * math.log2(ratio), 1)
+    return round(330 + 85 * math.log2(ratio), 1)
 
 
 def main() -> None:
@@ -31,7 +37,7 @@ def main() -> None:
     print(f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{height}"')
     print('  font-family="sans-serif" font-size="13" fill="#1b2230">')
     print('<rect width="100%" height="100%" fill="#fff"/>')
-    for tick in (0.5, 1, 2, 4, 8, 16):
+    for tick in (0.25, 0.5, 1, 2, 4, 8, 16):
         print(f'<path d="M{x_of(tick)} 10V{height - 48}" stroke="#d5dae3"/>')
         print(f'<text x="{x_of(tick)}" y="{height - 32}" text-anchor="middle">{tick}x</text>')
     for row, (case, target) in enumerate(TARGETS.items()):

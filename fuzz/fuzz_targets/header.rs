@@ -3,7 +3,7 @@
 
 use antecede::memory::HeaderMap;
 use antecede::transport::{HEADER, Route, Subscription};
-use antecede::{Node, Register, Stamp, Stamping, causal_sort};
+use antecede::{Node, Publisher, Register, Stamp, Stamping, causal_sort};
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let _ = Stamp::from_header(bytes);
@@ -29,17 +29,21 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         if let Some(stamp) = causality.stamp() {
             register.apply(stamp, ());
             stamps.push(stamp.clone());
+            // A write on its key inherits its account, and is judged against it.
+            let keyed = node.publisher().key(stamp.key().unwrap_or("k"));
+            send(&keyed.replying_to(&causality));
+            send(&keyed);
         }
     }
     causal_sort(&mut stamps, |stamp| stamp);
 
-    let written = node
-        .publisher()
-        .key("k")
-        .scope("s")
-        .based_on(&register)
-        .stamp()
-        .to_string();
-    assert!(written.len() <= 3072);
-    written.parse::<Stamp>().unwrap();
+    send(&node.publisher().key("k").scope("s").based_on(&register));
 });
+
+fn send(publisher: &Publisher) {
+    let mut headers = HeaderMap::new();
+    publisher.prepare(&mut headers, Route::new("fuzz")).sent();
+    let written = &headers[HEADER];
+    assert!(written.len() <= 3072);
+    Stamp::from_header(written).unwrap();
+}
