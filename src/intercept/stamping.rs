@@ -41,7 +41,7 @@ pub trait Stamping: Sized {
 
     /// Says what keyed messages were derived from: a stamp, a [`Register`](crate::Register) or a
     /// [`Basis`]. They have then read that and nothing else, not even this node's earlier writes,
-    /// so every lost update is found. Calls add up.
+    /// so a lost update is proved. Calls add up.
     #[must_use]
     fn based_on(&self, basis: impl Into<Basis>) -> Self {
         let mut basis = basis.into();
