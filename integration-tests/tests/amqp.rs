@@ -114,6 +114,8 @@ async fn a_confirmed_publish_counts_and_a_returned_one_does_not() {
             .is_ack()
     );
     drop(publish(&channel.key("unawaited"), &queue, "", Default::default()).await);
+    // Otherwise lapin may give the return to the publish before it.
+    channel.wait_for_confirms().await.unwrap();
     let returned = publish(&channel.key("returned"), "nowhere", "", Default::default())
         .await
         .await
@@ -143,6 +145,24 @@ async fn a_confirmed_publish_counts_and_a_returned_one_does_not() {
         ],
         [true, true, false]
     );
+}
+
+#[tokio::test]
+async fn a_return_is_not_held_against_another_publish_in_flight() {
+    let (notices, heard) = std::sync::mpsc::channel();
+    let sender = Node::builder("A").on_notice(move |it| notices.send(it.clone()).unwrap());
+    let channel = channel(&sender.build().unwrap()).await;
+    channel.confirm_select(Default::default()).await.unwrap();
+    let (queue, mut confirms) = (queue(&channel, &[]).await, Vec::new());
+    for _ in 0..1000 {
+        for (key, to) in [("kept", queue.as_str()), ("returned", "nowhere")] {
+            confirms.push(publish(&channel.key(key), to, "", Default::default()).await);
+        }
+    }
+    futures_util::future::try_join_all(confirms).await.unwrap();
+
+    let is_kept = |notice: &antecede::Notice| matches!(notice, antecede::Notice::Unsent { stamp } if stamp.key() == Some("kept"));
+    assert_eq!(heard.try_iter().filter(is_kept).count(), 0);
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@ use antecede_core::detect::Passage;
 use antecede_core::engine::{Count, Notice};
 use antecede_core::stamp::Stamp;
 
-use crate::headers::{HEADER, HeadersMut, TRACEPARENT, TRACESTATE};
+use crate::headers::{HEADER, Headers, HeadersMut, TRACEPARENT, TRACESTATE};
 use crate::node::{Node, Report, outside_locks};
 use crate::telemetry::PublishSpan;
 
@@ -91,6 +91,13 @@ impl Publication {
     /// [`sent`](Self::sent) or [`failed`](Self::failed).
     pub fn settle(mut self, is_sent: bool) {
         self.is_sent = is_sent;
+    }
+
+    /// Whether a message that the broker returned can be this one, going by its stamp.
+    pub fn can_be(&self, returned: &impl Headers) -> bool {
+        let stamp = returned.get(HEADER).map(Stamp::from_header);
+        let is_ours = |ours: &Pending| matches!(&stamp, Some(Ok(stamp)) if *stamp == ours.stamp);
+        self.pending.as_ref().is_none_or(is_ours)
     }
 
     /// Notes how an attempt ended, and says whether to make another.

@@ -5,6 +5,8 @@ use antecede::transport::Publication;
 use futures_util::FutureExt;
 use lapin::{Confirmation, Result};
 
+use crate::headers::Incoming;
+
 /// A [`lapin::PublisherConfirm`] that also tells the node when a message was refused or returned.
 #[derive(Debug)]
 pub struct PublisherConfirm {
@@ -18,11 +20,16 @@ impl Future for PublisherConfirm {
     fn poll(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let result = ready!(self.raw.poll_unpin(cx));
         if let Some(publication) = self.publication.take() {
-            // After an error, such as a lost connection, the broker may well have the message.
-            publication.settle(!matches!(
-                result,
-                Ok(Confirmation::Nack(_) | Confirmation::Ack(Some(_)))
-            ));
+            let is_unsent = match &result {
+                Ok(Confirmation::Nack(_)) => true,
+                // lapin gives a return to the next confirm that comes, which may be another's.
+                Ok(Confirmation::Ack(Some(back))) => {
+                    publication.can_be(&Incoming(&back.properties))
+                }
+                // After an error, such as a lost connection, the broker may well have the message.
+                _ => false,
+            };
+            publication.settle(!is_unsent);
         }
         Poll::Ready(result)
     }
