@@ -47,6 +47,15 @@ pub async fn next<S: Stream + Unpin>(stream: &mut S) -> S::Item {
     soon(stream.next()).await.expect("the stream ended")
 }
 
+/// Waits until the server has read all that the client has sent, its subscriptions included.
+/// The client's `flush` only empties its own buffer.
+pub async fn round_trip(client: &async_nats::Client) {
+    let inbox = client.new_inbox();
+    let mut echo = client.subscribe(inbox.clone()).await.unwrap();
+    client.publish(inbox, "".into()).await.unwrap();
+    next(&mut echo).await;
+}
+
 /// Polls a stream for a while, in which it must yield nothing.
 pub async fn stays_quiet(stream: &mut (impl Stream + Unpin), time: Duration) {
     assert!(

@@ -8,7 +8,7 @@ use rdkafka::ClientConfig;
 use rdkafka::admin::{AdminClient, NewTopic, TopicReplication};
 use rdkafka::consumer::Consumer;
 
-use crate::{Reader, Sender, node, unique, url};
+use crate::{Reader, Sender, node, round_trip, unique, url};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -212,7 +212,7 @@ impl Link {
                 let subscriber = antecede_nats::wrap(client.clone(), node)
                     .queue_subscribe(topic.to_owned(), group.to_owned())
                     .await;
-                client.flush().await.unwrap();
+                round_trip(client).await;
                 Reader::Nats(subscriber.unwrap())
             }
             Self::JetStream(client) => {

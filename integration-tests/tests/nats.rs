@@ -106,7 +106,7 @@ async fn requests_and_replies_are_stamped_both_ways() {
     let (requester, subject) = (node("client"), unique("subject"));
     let (client, server) = (connect(&requester).await, connect(&node("server")).await);
     let mut requests = server.subscribe(subject.clone()).await.unwrap();
-    server.flush().await.unwrap();
+    round_trip(server.raw()).await;
     tokio::spawn(async move {
         while let Some(request) = requests.next().await {
             let stamp = request.causality().stamp().unwrap().to_string();
@@ -206,8 +206,10 @@ async fn a_service_merges_requests_and_stamps_responses_and_errors() {
         };
         next(&mut endpoint).await.respond(Err(error)).await.unwrap();
     };
+    // A request that is a write on the response's key is its basis.
     let ask = async || {
         client
+            .key("k")
             .request(format!("{prefix}.echo"), "ping".into())
             .await
             .unwrap()
