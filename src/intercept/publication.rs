@@ -71,10 +71,7 @@ impl Publication {
     pub fn enqueued(mut self) -> Self {
         self.is_sent = true;
         let notices = std::mem::take(&mut self.notices);
-        self.node.report(Report {
-            notices,
-            ..Report::default()
-        });
+        self.node.report_notices(notices);
         self
     }
 

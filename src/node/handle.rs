@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use antecede_core::clock::{Clock, Date, NodeId};
 use antecede_core::detect::{Finding, FindingKind};
-use antecede_core::engine::{Engine, Intent, Outcome, Stats, Status};
+use antecede_core::engine::{Engine, Intent, Notice, Outcome, Stats, Status};
 use antecede_core::stamp::{Stamp, StampError};
 use parking_lot::{Mutex, ReentrantMutex};
 
@@ -78,10 +78,7 @@ impl Node {
             });
         }
         drop(engine);
-        self.report(Report {
-            notices,
-            ..Report::default()
-        });
+        self.report_notices(notices);
         stamp
     }
 
@@ -106,10 +103,7 @@ impl Node {
             ..event
         });
         drop(engine);
-        self.report(Report {
-            notices,
-            ..Report::default()
-        });
+        self.report_notices(notices);
         Ok(())
     }
 
@@ -120,10 +114,7 @@ impl Node {
     /// its stamps needs it for `antecede analyze`, which could not tell otherwise.
     pub fn withdraw(&self, stamp: &Stamp) {
         if stamp.id().node == self.id() {
-            self.report(Report {
-                notices: vec![self.unsent(stamp.clone())],
-                ..Report::default()
-            });
+            self.report_notices(vec![self.unsent(stamp.clone())]);
         }
     }
 
@@ -169,10 +160,7 @@ impl Node {
     /// Makes a publish's stamp that no client is about to send.
     pub(crate) fn stamp_with(&self, intent: Intent<'_>) -> Stamp {
         let published = self.publish(intent, None, self.now());
-        self.report(Report {
-            notices: published.notices,
-            ..Report::default()
-        });
+        self.report_notices(published.notices);
         published.stamp
     }
 
@@ -185,6 +173,15 @@ impl Node {
             let node = self.clone();
             outside_locks(move || node.tell(&report));
         }
+    }
+
+    /// As [`report`](Self::report), for a step that judged nothing.
+    #[inline]
+    pub(crate) fn report_notices(&self, notices: Vec<Notice>) {
+        self.report(Report {
+            notices,
+            ..Report::default()
+        });
     }
 
     /// Those of the findings that are worth a [`Report`].

@@ -13,7 +13,7 @@ use tokio::time::{Instant, Sleep};
 use super::source::{Input, Mapped, Source, Taken};
 use crate::error::ConfigError;
 use crate::intercept::Arrival;
-use crate::node::{Node, Report};
+use crate::node::Node;
 
 /// Messages taken in one poll before timers and other tasks get their turn.
 const BATCH: usize = 1024;
@@ -281,10 +281,7 @@ impl<'a, T> Ordered<'a, T> {
             let notice = Notice::PartialScope {
                 scope: self.sequencer.scope().to_owned(),
             };
-            self.node.report(Report {
-                notices: vec![notice],
-                ..Report::default()
-            });
+            self.node.report_notices(vec![notice]);
         }
     }
 }
