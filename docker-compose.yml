@@ -60,7 +60,7 @@ services:
       - 127.0.0.1:4318:4318
     healthcheck:
       <<: *health
-      test: [CMD, wget, -q, --spider, "http://127.0.0.1:16686/api/services"]
+      test: [CMD, wget, -q, --spider, "http://127.0.0.1:16686/api/v3/services"]
 
   postgres:
     image: postgres:18.6-alpine

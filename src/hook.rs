@@ -1,3 +1,6 @@
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
 use antecede_core::detect::{Finding, TraceParent};
 use antecede_core::engine::{Notice, Status};
 use antecede_core::stamp::Stamp;
@@ -28,6 +31,12 @@ pub trait Hook: Send + Sync + 'static {
     /// Called when something limits what the node can tell.
     fn on_notice(&self, notice: &Notice) {
         let _ = notice;
+    }
+
+    /// Why the hook has stopped working, if it has. It is asked after each event, and the first
+    /// answer is raised as [`Notice::HookFailed`].
+    fn failure(&self) -> Option<&str> {
+        None
     }
 }
 
@@ -90,4 +99,6 @@ pub(crate) struct Hooks {
     pub(crate) relays: Vec<RelayCallback>,
     pub(crate) findings: Vec<Callback<Finding>>,
     pub(crate) notices: Vec<Callback<Notice>>,
+    /// The hooks that can fail, and whether each is known to have.
+    pub(crate) fallible: Vec<(Arc<dyn Hook>, AtomicBool)>,
 }

@@ -1,9 +1,9 @@
 //! The event log: a line of JSON for each event. `docs/wire-format.md` lists the fields.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use antecede_core::clock::{EventId, NodeId};
 use antecede_core::detect::{Evidence, Finding, FindingKind, TraceParent};
@@ -17,14 +17,19 @@ use crate::hook::{Event, EventKind, Hook, Relay};
 /// A [`Hook`] that writes the log which `antecede analyze` and `antecede view` read.
 ///
 /// Clones write to the same log, so nodes can share one. It never holds a payload. Lines are
-/// buffered, and written whole; a failed write stops the log and costs no message.
+/// buffered, and written whole; a failed write stops the log, raises a notice, and costs no message.
 #[derive(Clone)]
-pub struct EventLog(Arc<Mutex<Writer>>);
+pub struct EventLog(Arc<Shared>);
+
+struct Shared {
+    writer: Mutex<Writer>,
+    /// Why the log has stopped, if it has.
+    failure: OnceLock<(io::ErrorKind, String)>,
+}
 
 struct Writer {
     out: BufWriter<Box<dyn Write + Send>>,
     line: Vec<u8>,
-    error: Option<io::Error>,
 }
 
 impl EventLog {
@@ -37,7 +42,14 @@ impl EventLog {
         let file = path
             .parent()
             .map_or(Ok(()), fs::create_dir_all)
-            .and_then(|()| File::options().create(true).append(true).open(path));
+            .and_then(|()| File::options().create(true).append(true).open(path))
+            .and_then(|mut file| {
+                // A crash or a full disk has cut the last line, which must not spoil the next.
+                if last_byte(path).is_ok_and(|byte| byte != b'\n') {
+                    file.write_all(b"\n")?;
+                }
+                Ok(file)
+            });
         file.map(Self::new).map_err(|error| {
             io::Error::new(
                 error.kind(),
@@ -49,11 +61,11 @@ impl EventLog {
     /// Writes to anything else.
     pub fn new(out: impl Write + Send + 'static) -> Self {
         let out = BufWriter::with_capacity(64 * 1024, Box::new(out) as _);
-        Self(Arc::new(Mutex::new(Writer {
-            out,
-            line: Vec::new(),
-            error: None,
-        })))
+        let line = Vec::new();
+        Self(Arc::new(Shared {
+            writer: Mutex::new(Writer { out, line }),
+            failure: OnceLock::new(),
+        }))
     }
 
     /// Writes out what is buffered, as dropping the last clone and its nodes also does.
@@ -61,34 +73,48 @@ impl EventLog {
     /// # Errors
     /// The first error met, now or by an earlier line.
     pub fn flush(&self) -> io::Result<()> {
-        let mut writer = self.0.lock();
-        match &writer.error {
-            Some(error) => Err(io::Error::new(error.kind(), error.to_string())),
-            None => writer.out.flush(),
+        self.unless_stopped(|writer| writer.out.flush());
+        match self.0.failure.get() {
+            Some((kind, cause)) => Err(io::Error::new(*kind, cause.as_str())),
+            None => Ok(()),
         }
     }
 
     fn write(&self, line: &impl Serialize) {
-        let mut guard = self.0.lock();
-        let writer = &mut *guard;
-        if writer.error.is_none() {
+        self.unless_stopped(|writer| {
             writer.line.clear();
-            let written = serde_json::to_writer(&mut writer.line, line)
-                .map_err(io::Error::from)
-                .and_then(|()| {
-                    writer.line.push(b'\n');
-                    writer.out.write_all(&writer.line)
-                });
-            writer.error = written.err();
-            if let Some(error) = writer.error.as_ref().map(io::Error::to_string) {
-                drop(guard);
-                tracing::error!(target: "antecede", "the event log has stopped: {error}");
-            }
+            serde_json::to_writer(&mut writer.line, line)?;
+            writer.line.push(b'\n');
+            writer.out.write_all(&writer.line)
+        });
+    }
+
+    fn unless_stopped(&self, write: impl FnOnce(&mut Writer) -> io::Result<()>) {
+        let mut writer = self.0.writer.lock();
+        if self.0.failure.get().is_none()
+            && let Err(error) = write(&mut writer)
+        {
+            let cause = format!("the event log has stopped: {error}");
+            self.0.failure.get_or_init(|| (error.kind(), cause));
         }
     }
 }
 
+/// An error for an empty file, and for one that is no regular file.
+fn last_byte(path: &Path) -> io::Result<u8> {
+    let len = fs::metadata(path)?.len();
+    let last = len.checked_sub(1).ok_or(io::ErrorKind::UnexpectedEof)?;
+    let (mut file, mut byte) = (File::open(path)?, [0]);
+    file.seek(SeekFrom::Start(last))?;
+    file.read_exact(&mut byte)?;
+    Ok(byte[0])
+}
+
 impl Hook for EventLog {
+    fn failure(&self) -> Option<&str> {
+        self.0.failure.get().map(|(_, cause)| cause.as_str())
+    }
+
     fn on_event(&self, event: &Event<'_>) {
         self.write(&Line::from(event));
     }

@@ -85,12 +85,23 @@ async fn the_log_has_a_line_for_each_event_and_no_payload() {
 #[test]
 fn a_failing_log_says_so_and_stops_nothing() {
     let log = EventLog::new(Sink(None));
-    let node = Node::builder("A").hook(log.clone()).build().unwrap();
+    let notices = Tape::new();
+    let node = Node::builder("A")
+        .hook(log.clone())
+        .on_notice(notices.recorder());
+    let node = node.build().unwrap();
     assert_eq!(
         (0..2000).map(|_| node.stamp().id().counter).max(),
         Some(2000)
     );
-    assert_eq!(log.flush().unwrap_err().to_string(), "disk full");
+    let cause = "the event log has stopped: disk full".to_owned();
+    assert_eq!(
+        notices.take(),
+        [antecede::Notice::HookFailed {
+            cause: cause.clone()
+        }]
+    );
+    assert_eq!(log.flush().unwrap_err().to_string(), cause);
 }
 
 #[test]

@@ -68,13 +68,16 @@ async fn metrics_count_by_bounded_labels_and_outlive_their_nodes() {
         .flat_map(|scope| scope.metrics())
     {
         let name = metric.name();
+        assert!(!name.starts_with("messaging.") || metric.unit() == "{message}");
         match metric.data() {
             AggregatedMetrics::U64(MetricData::Sum(sum)) => {
                 points.extend(sum.data_points().map(|point| {
                     (
-                        point.attributes().fold(name.to_owned(), |name, label| {
-                            format!("{name} {}", label.value)
-                        }),
+                        BTreeMap::from_iter(point.attributes().map(|it| (&it.key, it)))
+                            .values()
+                            .fold(name.to_owned(), |name, label| {
+                                format!("{name} {}", label.value)
+                            }),
                         point.value(),
                     )
                 }))
@@ -90,8 +93,8 @@ async fn metrics_count_by_bounded_labels_and_outlive_their_nodes() {
         }
     }
     for (series, value) in [
-        ("messaging.client.sent.messages memory", 2),
-        ("messaging.client.consumed.messages memory", 4),
+        ("messaging.client.sent.messages send memory", 2),
+        ("messaging.client.consumed.messages process memory", 4),
         ("antecede.deliveries stamped", 2),
         ("antecede.deliveries unstamped", 1),
         ("antecede.deliveries malformed", 1),

@@ -325,3 +325,108 @@ async fn a_failed_relay_leaves_its_message_in_the_scope() {
     outbox.publish("heard", "1");
     assert!(take(&mut stream, 2).await.0.iter().map(number).eq([1, 2]));
 }
+
+/// Far more of the quiet destination than fits waits for the busy one.
+#[tokio::test(start_paused = true)]
+async fn a_backlog_of_any_size_is_read_in_order() {
+    let stage = Stage::new();
+    let quiet = stage.broker.client(&stage.consumer).subscribe("quiet");
+    let mut stream = stage
+        .ordered()
+        .source(quiet)
+        .unwrap()
+        .max_held(200, usize::MAX);
+    let producer = stage.producer();
+    for at in 0..22_000 {
+        producer.publish(if at % 11 == 0 { "quiet" } else { "heard" }, at.to_string());
+    }
+    for expected in 0..22_000 {
+        let message = stream.next().await.unwrap();
+        assert_eq!((number(&message), gaps(&[message])), (expected, 0));
+        sleep(Duration::from_millis(100)).await;
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_consumer_that_is_never_idle_still_gives_up() {
+    let (stage, time) = (Stage::new(), Time::default());
+    let [lossy, busy] = ["A", "B"].map(|it| stage.broker.client(&time.node(it)).scope("s"));
+    let mut stream = stage.ordered();
+    lossy.publish("heard", "0");
+    lossy.stamp();
+    lossy.publish("heard", "1");
+    let mut seconds = 0;
+    loop {
+        (0..2).for_each(|_| busy.publish("heard", "2"));
+        if number(&stream.next().await.unwrap()) == 1 {
+            break;
+        }
+        sleep(Duration::from_secs(1)).await;
+        time.pass(SECOND);
+        seconds += 1;
+        assert!(seconds < 60);
+    }
+    assert!(seconds >= 5);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_host_whose_clock_is_behind_prolongs_a_wait_only_so_far() {
+    let (stage, time) = (Stage::new(), Time::default());
+    let behind = stage
+        .broker
+        .client(&time.builder("B", -10 * YEAR).build().unwrap());
+    let (mut stream, lossy, start) = (stage.ordered(), stage.producer(), Instant::now());
+    lossy.stamp();
+    lossy.publish("heard", "1");
+    tokio::spawn(async move {
+        loop {
+            behind.publish("heard", "2");
+            sleep(Duration::from_secs(1)).await;
+        }
+    });
+    while number(&stream.next().await.unwrap()) != 1 {
+        assert!(start.elapsed() <= 12 * WAIT);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn past_the_scopes_that_a_stamp_lists_its_own_is_ordered_and_the_rest_get_a_notice() {
+    let (stage, notices) = (Stage::new(), Tape::new());
+    let sender = Node::builder("A")
+        .on_notice(notices.recorder())
+        .build()
+        .unwrap();
+    let (mut stream, sender) = (stage.ordered(), stage.broker.client(&sender));
+    let cause = sender.scope("s").stamp();
+    for at in 0..500 {
+        assert!(
+            sender
+                .scope(format!("other-{at}"))
+                .stamp()
+                .to_string()
+                .len()
+                <= 3072
+        );
+    }
+    sender.scope("s").publish("heard", "2");
+    sender.relaying(&cause).publish("heard", "1");
+    assert!(take(&mut stream, 2).await.0.iter().map(number).eq([1, 2]));
+    let (listed, known) = (64, 65);
+    assert_eq!(notices.take(), [Notice::ScopesUnlisted { listed, known }]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_event_log_does_not_turn_a_failed_send_into_a_gap() {
+    let stage = Stage::new();
+    let log = antecede::EventLog::new(std::io::sink());
+    let sender = Node::builder("A").hook(log).build().unwrap();
+    let (mut stream, producer) = (stage.ordered(), stage.broker.client(&sender).scope("s"));
+    let route = antecede::transport::Route::new("heard");
+    let in_flight = producer
+        .publisher()
+        .prepare(&mut antecede::memory::HeaderMap::new(), route);
+    sender.merge(&node("peer").stamp()).unwrap();
+    in_flight.failed();
+    producer.publish("heard", "2");
+    assert_eq!(take(&mut stream, 1).await.1, Duration::ZERO);
+}

@@ -24,7 +24,7 @@ pub(crate) struct Options {
     /// Print JSON
     #[arg(long)]
     json: bool,
-    /// Exit with 1 if there is a finding of one of these kinds
+    /// Exit with 1 if there is a finding of one of these kinds, or a source may be cut short
     #[arg(long, value_name = "KIND", value_delimiter = ',', ignore_case = true)]
     #[arg(value_parser = kinds())]
     fail_on: Vec<FindingKind>,
@@ -62,6 +62,8 @@ struct Report<'a> {
     unstamped: BTreeMap<&'a str, u64>,
     /// Stamps that are taken to be of transactions which did not commit.
     never_sent: usize,
+    /// What may be missing from the sources. A finding could be among it.
+    omissions: &'a [String],
     finding_counts: BTreeMap<FindingKind, usize>,
     findings: Vec<Listed<'a>>,
 }
@@ -99,7 +101,12 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<ExitCode> {
         .fail_on
         .iter()
         .any(|kind| report.finding_counts[kind] > 0);
-    let code = u8::from(has_failing || options.fail_on_unknown && report.unknown > 0);
+    let is_gate = options.fail_on_unknown || !options.fail_on.is_empty();
+    let code = u8::from(
+        has_failing
+            || options.fail_on_unknown && report.unknown > 0
+            || is_gate && !report.omissions.is_empty(),
+    );
     let printed = if options.json {
         json_line(out, &report)
     } else {
@@ -159,6 +166,7 @@ impl<'a> Report<'a> {
                 .map(|(&to, &count)| (capture.text(to).unwrap_or_default(), count))
                 .collect(),
             never_sent: capture.never_sent,
+            omissions: &capture.omissions,
             finding_counts: FindingKind::ALL
                 .iter()
                 .map(|&kind| (kind, of_kind(kind).count()))
@@ -231,6 +239,12 @@ impl<'a> Report<'a> {
 
     /// Says what was not judged, so that a clean report claims no more than it can.
     fn print_doubts(&self, out: &mut impl Write) -> std::io::Result<()> {
+        if !self.omissions.is_empty() {
+            writeln!(
+                out,
+                "incomplete        some events may be missing; see the warnings"
+            )?;
+        }
         if self.unknown > 0 {
             writeln!(
                 out,

@@ -393,8 +393,8 @@ fn a_broken_line_gets_its_file_line_and_cause() {
     let (dir, lines) = demo(&[]);
     for (text, cause) in [
         (
-            format!("{}\n\n{}", lines[0], &lines[1][..60]),
-            "bad:3: not an event: EOF",
+            format!("{}\n\n{}", lines[0], lines[1].replace("\":", "\";")),
+            "bad:3: not an event: expected `:`",
         ),
         (
             format!("{}\n{}", lines[0], lines[1].replace("\"1.", "\"7.")),

@@ -257,3 +257,26 @@ fn a_key_whose_stamps_are_only_stored_is_judged_beside_keys_that_are_sent() {
     let _fork = [&a, &b].map(|replica| replica.based_on(&first).stamp());
     assert!(!system.passes(&[]));
 }
+
+#[test]
+fn a_restart_spoils_no_line_after_a_cut_one_and_the_gate_knows_of_the_cut() {
+    let mut system = System::new();
+    let first = system.writer("A");
+    (0..2).for_each(|_| drop(first.stamp()));
+    system.log.flush().unwrap();
+    let file = system.file.as_file();
+    file.set_len(file.metadata().unwrap().len() - 30).unwrap();
+    assert!(system.run(&[]).0, "a cut last line is only a warning");
+
+    system.log = EventLog::open(system.file.path()).unwrap();
+    system.writer("A").node().event("restarted");
+    let (passes, report) = system.run(&["--json"]);
+    let report: Value = serde_json::from_str(&report).unwrap();
+    assert_eq!((passes, &report["events"]), (false, &json!(2)));
+    assert!(
+        report["omissions"][0]
+            .as_str()
+            .unwrap()
+            .ends_with(":2: the log was cut here, and began again")
+    );
+}

@@ -104,8 +104,9 @@ test("it filters by node, key and text", async (t) => {
 test("an event links to its span in Jaeger", async (t) => {
   const page = await open(t, "demo", "--out", ".", "--otlp", process.env.OTLP_URL);
   const link = new URL(await page.getAttribute("#detail a", "href"));
-  const { data } = await (await fetch(`${process.env.JAEGER_URL}/api/traces/${link.pathname.split("/").at(-1)}`)).json();
-  assert.match(data[0].spans.find((span) => span.spanID === link.searchParams.get("uiFind")).operationName, /^send (facts|drafts)/);
+  const { result } = await (await fetch(`${process.env.JAEGER_URL}/api/v3/traces/${link.pathname.split("/").at(-1)}`)).json();
+  const spans = result.resourceSpans.flatMap((it) => it.scopeSpans).flatMap((it) => it.spans);
+  assert.match(spans.find((span) => span.spanId === link.searchParams.get("uiFind")).name, /^send (facts|drafts)/);
 
   const fromJaeger = await open(t, "view", `${process.env.JAEGER_URL}${link.pathname}`);
   assert.match(await detail(fromJaeger), /Conflict on report-42[^]*are concurrent[^]*They parted after planner:2/);

@@ -1,86 +1,103 @@
-//! Jaeger's query API.
+//! Version 3 of Jaeger's query API.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use crate::url;
 
-pub fn get(path: &str, query: &[(&str, &str)]) -> Vec<Value> {
-    let request =
-        ureq::get(format!("{}/api/{path}", url("JAEGER_URL"))).query_pairs(query.iter().copied());
-    let mut body: Value = request
-        .call()
-        .unwrap()
-        .body_mut()
-        .with_config()
-        .limit(1 << 30)
-        .read_json()
-        .unwrap();
-    serde_json::from_value::<Option<_>>(body["data"].take())
-        .unwrap()
-        .unwrap_or_default()
+pub fn get(path: &str, query: &[(&str, &str)]) -> Value {
+    let request = ureq::get(format!("{}/api/{path}", url("JAEGER_URL")));
+    // A search that finds nothing is a 404.
+    let request = request.config().http_status_as_error(false).build();
+    let mut reply = request.query_pairs(query.iter().copied()).call().unwrap();
+    let body = reply.body_mut().with_config().limit(1 << 30);
+    body.read_json().unwrap()
 }
 
 #[derive(Clone, Debug)]
-pub struct Span(pub Value);
+pub struct Span {
+    json: Value,
+    tags: Map<String, Value>,
+}
 
 impl Span {
+    fn new(json: &Value) -> Self {
+        let tag = |attribute: &Value| {
+            let value = attribute["value"].as_object().unwrap().values().next();
+            let key = attribute["key"].as_str().unwrap().to_owned();
+            (key, value.cloned().unwrap_or_default())
+        };
+        Self {
+            json: json.clone(),
+            tags: list(&json["attributes"]).map(tag).collect(),
+        }
+    }
+
     pub fn name(&self) -> &str {
-        self.0["operationName"].as_str().unwrap()
+        self.json["name"].as_str().unwrap()
     }
 
     pub fn id(&self) -> &str {
-        self.0["spanID"].as_str().unwrap()
+        self.json["spanId"].as_str().unwrap()
     }
 
     pub fn trace(&self) -> &str {
-        self.0["traceID"].as_str().unwrap()
+        self.json["traceId"].as_str().unwrap()
+    }
+
+    pub fn kind(&self) -> &str {
+        let kinds = ["", "internal", "server", "client", "producer", "consumer"];
+        kinds[self.json["kind"].as_u64().unwrap() as usize]
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.json["status"]["code"] == 2
     }
 
     pub fn tag(&self, key: &str) -> &Value {
-        self.0["tags"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .find(|tag| tag["key"] == key)
-            .map_or(&Value::Null, |tag| &tag["value"])
+        self.tags.get(key).unwrap_or(&Value::Null)
     }
 
     pub fn parent(&self) -> Option<&str> {
-        self.references("CHILD_OF").pop()
+        self.json["parentSpanId"]
+            .as_str()
+            .filter(|id| !id.is_empty())
     }
 
     pub fn links(&self) -> Vec<&str> {
-        self.references("FOLLOWS_FROM")
-    }
-
-    fn references(&self, kind: &str) -> Vec<&str> {
-        let all = self.0["references"].as_array().into_iter().flatten();
-        all.filter(|reference| reference["refType"] == kind)
-            .map(|reference| reference["spanID"].as_str().unwrap())
+        list(&self.json["links"])
+            .map(|link| link["spanId"].as_str().unwrap())
             .collect()
     }
 }
 
-/// All spans of the traces that a service has a part in, once there are at least `count`.
+/// All spans of the traces that a service has a part in and that have a span with these tags, once
+/// there are at least `count`.
 pub fn spans(service: &str, tags: &Value, count: usize) -> Vec<Span> {
     let deadline = Instant::now() + Duration::from_secs(20);
+    let query = [
+        ("query.service_name", service),
+        ("query.start_time_min", "2020-01-01T00:00:00Z"),
+        ("query.start_time_max", "2200-01-01T00:00:00Z"),
+        ("query.num_traces", "10000"),
+    ];
     loop {
-        let traces = get(
-            "traces",
-            &[
-                ("service", service),
-                ("tags", &tags.to_string()),
-                ("limit", "10000"),
-            ],
-        );
-        let spans: Vec<_> = traces
-            .iter()
-            .flat_map(|trace| trace["spans"].as_array().unwrap())
-            .cloned()
-            .map(Span)
+        let reply = get("v3/traces", &query);
+        let mut spans: Vec<_> = list(&reply["result"]["resourceSpans"])
+            .flat_map(|resource| list(&resource["scopeSpans"]))
+            .flat_map(|scope| list(&scope["spans"]))
+            .map(Span::new)
             .collect();
+        let tags = tags.as_object().unwrap();
+        let has_tags = |span: &&Span| tags.iter().all(|(key, value)| span.tag(key) == value);
+        let traces = spans
+            .iter()
+            .filter(has_tags)
+            .map(|it| it.trace().to_owned());
+        let traces: HashSet<_> = traces.collect();
+        spans.retain(|span| traces.contains(span.trace()));
         if spans.len() >= count {
             return spans;
         }
@@ -91,4 +108,8 @@ pub fn spans(service: &str, tags: &Value, count: usize) -> Vec<Span> {
         );
         std::thread::sleep(Duration::from_millis(100));
     }
+}
+
+fn list(array: &Value) -> impl Iterator<Item = &Value> {
+    array.as_array().into_iter().flatten()
 }

@@ -10,6 +10,7 @@
 
 pub mod jaeger;
 mod link;
+mod proxy;
 mod reader;
 mod sender;
 
@@ -19,6 +20,7 @@ use antecede::Node;
 use futures_util::{Stream, StreamExt};
 
 pub use self::link::{Kind, Link, amqp_connection, create_kafka_topic, kafka_config};
+pub use self::proxy::Proxy;
 pub use self::reader::{Got, Reader};
 pub use self::sender::Sender;
 
@@ -34,6 +36,26 @@ pub fn unique(prefix: &str) -> String {
 
 pub fn node(name: &str) -> Node {
     Node::builder(name).build().unwrap()
+}
+
+/// A node, and the keys of its publishes that it has taken for unsent.
+pub fn watchful_node() -> (Node, std::sync::mpsc::Receiver<String>) {
+    let (report, unsent) = std::sync::mpsc::channel();
+    let builder = Node::builder("A").on_notice(move |notice| {
+        if let antecede::Notice::Unsent { stamp } = notice {
+            let _ = report.send(stamp.key().unwrap_or_default().to_owned());
+        }
+    });
+    (builder.build().unwrap(), unsent)
+}
+
+/// The command. `cargo test --workspace` builds it beside the folder of the tests.
+pub fn antecede() -> tokio::process::Command {
+    let tests = std::env::current_exe().unwrap();
+    let program = tests.parent().unwrap().with_file_name("antecede");
+    let mut command = tokio::process::Command::new(program);
+    command.kill_on_drop(true);
+    command
 }
 
 /// Turns a hang into a failure.
@@ -62,6 +84,16 @@ pub async fn stays_quiet(stream: &mut (impl Stream + Unpin), time: Duration) {
         tokio::time::timeout(time, stream.next()).await.is_err(),
         "something came"
     );
+}
+
+/// Polls an ordered stream, which must yield nothing, until its node holds this many messages.
+pub async fn until_holding(count: u64, node: &Node, stream: &mut (impl Stream + Unpin)) {
+    soon(async {
+        while node.stats().held < count {
+            stays_quiet(stream, Duration::from_millis(20)).await;
+        }
+    })
+    .await;
 }
 
 /// Runs `async fn $test(Kind)` on each of the kinds.

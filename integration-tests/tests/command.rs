@@ -1,6 +1,5 @@
 //! The `antecede` command on the real brokers.
 
-use std::path::Path;
 use std::process::Stdio;
 
 use antecede::Stamping;
@@ -11,14 +10,6 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::process::Command;
 
 on_each!([amqp = Amqp, nats = Nats, kafka = Kafka]: the_demo_finds_its_race, watch_sees_a_race_that_consumers_split);
-
-/// `cargo test --workspace` builds it beside this crate's own program.
-fn antecede() -> Command {
-    let mut command =
-        Command::new(Path::new(env!("CARGO_BIN_EXE_actor")).with_file_name("antecede"));
-    command.kill_on_drop(true);
-    command
-}
 
 fn broker(kind: Kind) -> String {
     url(&format!("{kind:?}_URL").to_uppercase())

@@ -128,7 +128,7 @@ async fn a_chain_over_three_brokers_is_one_trace_with_exactly_one_conflict() {
             .unwrap();
         path.push(format!(
             "{} {}",
-            span.tag("span.kind").as_str().unwrap(),
+            span.kind(),
             span.tag("messaging.system").as_str().unwrap()
         ));
     }
@@ -154,7 +154,7 @@ async fn a_chain_over_three_brokers_is_one_trace_with_exactly_one_conflict() {
         json!([
             conflict.tag("antecede.finding"),
             conflict.tag("antecede.key"),
-            conflict.tag("error")
+            conflict.is_error()
         ]),
         json!(["conflict", run, true])
     );
@@ -186,7 +186,9 @@ async fn a_chain_over_three_brokers_is_one_trace_with_exactly_one_conflict() {
         .to_string();
     let edges = jaeger::get("dependencies", &[("endTs", &now), ("lookback", "600000")]);
     assert!(
-        edges
+        edges["data"]
+            .as_array()
+            .unwrap()
             .iter()
             .any(|edge| edge["parent"] == format!("shop-{run}")
                 && edge["child"] == format!("billing-{run}"))
@@ -238,8 +240,8 @@ async fn concurrent_messages_are_reported_with_no_configuration() {
     let spans = service.spans(5);
     let finding = named(&spans, "concurrent: A vs B");
     assert_eq!(
-        json!([finding.tag("antecede.finding"), finding.tag("error")]),
-        json!(["concurrent", null])
+        json!([finding.tag("antecede.finding"), finding.is_error()]),
+        json!(["concurrent", false])
     );
 }
 

@@ -11,6 +11,7 @@ use tokio::io::{AsyncBufReadExt, BufReader};
 on_each!([amqp = Amqp, nats = Nats, jetstream = JetStream, kafka = Kafka]: causes_come_first);
 on_each!([amqp = Amqp, jetstream = JetStream, kafka = Kafka]: killing_a_consumer_loses_nothing_that_it_held);
 on_each!([amqp = Amqp, jetstream = JetStream]: a_full_window_does_not_deadlock);
+on_each!([amqp = Amqp, jetstream = JetStream, kafka = Kafka]: a_backlog_behind_a_slow_handler_is_no_gap, two_dozen_scopes_each_keep_their_order);
 
 async fn causes_come_first(kind: Kind) {
     random_execution([kind; 3]).await;
@@ -175,5 +176,65 @@ async fn a_full_window_does_not_deadlock(kind: Kind) {
         let got = next(&mut ordered).await.unwrap();
         assert_eq!(got.text(), expected.to_string());
         got.ack.await;
+    }
+}
+
+/// One topic is ten times as busy as the other, and reading them takes several times `max_wait`.
+async fn a_backlog_behind_a_slow_handler_is_no_gap(kind: Kind) {
+    let count = std::env::var_os("ANTECEDE_LONG").map_or(4400, |_| 22_000);
+    let (link, reader) = (Link::connect(kind).await, node("reader"));
+    let topics = [link.topic().await, link.topic().await];
+    let sender = link.sender(&node("A")).await.scope("scope");
+    for topic in &topics {
+        link.reserve(topic, "g").await;
+    }
+    for first in (0..count).step_by(22) {
+        let sends = (first..first + 22).map(|at: usize| {
+            let (sender, topic) = (&sender, &topics[usize::from(at % 11 == 0)]);
+            async move { sender.send(topic, &at.to_string()).await }
+        });
+        futures_util::future::join_all(sends).await;
+    }
+
+    let mut ordered = Ordered::new(&reader, "scope").max_wait(Duration::from_secs(2));
+    for topic in &topics {
+        ordered = link.reader(&reader, topic, "g", 200).await.add_to(ordered);
+    }
+    let mut expected = 0;
+    while expected < count {
+        let got = next(&mut ordered).await.unwrap();
+        // JetStream repeats what stood in the client's buffer for longer than `ack_wait`.
+        let at: usize = got.text().parse().unwrap();
+        assert!(
+            at <= expected && !got.kinds().contains(&FindingKind::Gap),
+            "{at} for {expected}"
+        );
+        expected += usize::from(at == expected);
+        std::thread::sleep(Duration::from_millis(1));
+        got.ack.await;
+    }
+}
+
+async fn two_dozen_scopes_each_keep_their_order(kind: Kind) {
+    let (link, reader) = (Link::connect(kind).await, node("reader"));
+    let (topic, relay) = (link.topic().await, link.sender(&node("relay")).await);
+    let ordered = Ordered::new(&reader, "partition-0").max_wait(Duration::from_secs(60));
+    let mut ordered = link.reader(&reader, &topic, "g", 100).await.add_to(ordered);
+    let [first, between, last] = ["A", "B", "C"].map(node);
+    let scoped =
+        |node: &antecede::Node, at| node.publisher().scope(format!("partition-{at}")).stamp();
+
+    // The path from the cause to its effect runs outside their scope.
+    let causes: Vec<_> = (0..24).map(|at| scoped(&first, at)).collect();
+    between.merge(&first.stamp()).unwrap();
+    last.merge(&between.stamp()).unwrap();
+    relay
+        .relaying(&scoped(&last, 0))
+        .send(&topic, "effect")
+        .await;
+    until_holding(1, &reader, &mut ordered).await;
+    relay.relaying(&causes[0]).send(&topic, "cause").await;
+    for expected in ["cause", "effect"] {
+        assert_eq!(next(&mut ordered).await.unwrap().text(), expected);
     }
 }

@@ -23,6 +23,7 @@ on_each!([memory = Memory, amqp = Amqp, nats = Nats, jetstream = JetStream, kafk
     a_cancelled_receive_loses_and_merges_nothing,
     two_handlers_of_one_node_that_overlap_conflict,
     a_copied_stamp_is_no_duplicate_but_a_second_copy_is,
+    headers_are_read_in_any_case_and_in_quotes,
 );
 
 async fn payload_and_foreign_headers_pass_unchanged(kind: Kind) {
@@ -399,5 +400,45 @@ async fn a_copied_stamp_is_no_duplicate_but_a_second_copy_is(kind: Kind) {
         )
         .await;
         assert_eq!(next(&mut inbox).await.kinds(), expected);
+    }
+}
+
+async fn headers_are_read_in_any_case_and_in_quotes(kind: Kind) {
+    let (link, (record, traces)) = (Link::connect(kind).await, std::sync::mpsc::channel());
+    let telemetry = Telemetry::otlp_to(&unique("service"), &url("OTLP_URL")).unwrap();
+    let relay = Node::builder("relay").telemetry(telemetry);
+    let relay = relay.on_event(move |it| _ = record.send(it.trace.map(|it| it.trace_id())));
+    let (relay, topic) = (relay.build().unwrap(), link.topic().await);
+    let mut inbox = link.reader(&relay, &topic, "g", 10).await.stream();
+    let (sender, stamp, trace) = (
+        link.sender(&relay).await,
+        node("A").stamp(),
+        "ab".repeat(16),
+    );
+
+    let parent = format!("00-{trace}-{}-01", "cd".repeat(8));
+    for quote in ["", "\""] {
+        let quoted = |value: &str| [quote, value, quote].concat().into_bytes();
+        let headers = vec![
+            ("Antecede".to_owned(), quoted(&stamp.to_string())),
+            ("Traceparent".to_owned(), quoted(&parent)),
+        ];
+        sender.send_raw(&topic, headers, b"").await;
+        let got = next(&mut inbox).await;
+        assert_eq!(got.stamp(), &stamp);
+
+        sender.send_with(&topic, got.headers, b"").await.unwrap();
+        let mut names: Vec<_> = next(&mut inbox)
+            .await
+            .headers
+            .into_iter()
+            .map(|it| it.0)
+            .collect();
+        names.sort();
+        assert_eq!(names, ["antecede", "traceparent"]);
+        assert_eq!(
+            traces.try_iter().flatten().collect::<Vec<_>>(),
+            [&*trace; 3]
+        );
     }
 }

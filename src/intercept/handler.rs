@@ -77,6 +77,15 @@ impl Handler {
         self.within(&self.carrier(), work)
     }
 
+    /// Lets another task go on with work in the caller's handler and span.
+    pub(super) fn carry_over<F>(work: F) -> Handling<F> {
+        Handling {
+            work,
+            handler: Self::current(),
+            carrier: Some(Carrier::current()),
+        }
+    }
+
     pub(super) fn into_begun(self) -> Option<Arc<Begun>> {
         self.0
     }

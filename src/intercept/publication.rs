@@ -39,7 +39,8 @@ pub(super) struct Pending {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Attempt {
-    /// The message went out, or may have.
+    /// The message went out, or may have. Doubt counts as sent, because a write that is wrongly
+    /// taken for unsent would hide its conflicts.
     Sent,
     /// It reached no one.
     Unsent,
@@ -100,7 +101,8 @@ impl Publication {
     /// Notes how an attempt ended, and says whether to make another.
     ///
     /// A message that is too large gets one more attempt, without our headers. `headers` gives
-    /// those of the refused message, and they come back with ours taken off.
+    /// those of the refused message, and they come back with ours taken off. Make that attempt
+    /// only if no later message can have passed this one.
     pub fn retry<H: HeadersMut>(
         &mut self,
         attempt: Attempt,
@@ -120,12 +122,17 @@ impl Publication {
         if !std::mem::take(&mut self.is_stamped) {
             return false;
         }
-        for name in [HEADER, TRACEPARENT, TRACESTATE] {
-            headers.remove(name);
-        }
+        self.leave_off_trace(headers);
+        headers.remove(HEADER);
         self.node.count(Count::StampLeftOff);
         self.retract();
         true
+    }
+
+    pub(super) fn leave_off_trace(&self, headers: &mut impl HeadersMut) {
+        for &name in [TRACEPARENT, TRACESTATE].iter().chain(self.span.injected()) {
+            headers.remove(name);
+        }
     }
 
     pub(super) fn note(&mut self, attempt: Attempt) {

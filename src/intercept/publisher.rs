@@ -8,9 +8,9 @@ use antecede_core::stamp::{Basis, Stamp};
 
 use super::handler::{Begun, Handler};
 use super::publication::{Pending, Publication};
-use crate::headers::{HEADER, HeadersMut, TRACEPARENT, TRACESTATE};
+use crate::headers::{HEADER, HeadersMut};
 use crate::node::{Node, Published, Sending};
-use crate::telemetry::{Parent, PublishSpan, Subject};
+use crate::telemetry::{Parents, PublishSpan, Subject};
 
 /// The interceptor for outgoing messages. Applications meet it through
 /// [`Stamping`](crate::Stamping).
@@ -25,7 +25,7 @@ pub struct Publisher {
     pub(super) basis: Option<Arc<Basis>>,
     /// The deliveries replied to.
     pub(super) causes: Vec<Cause>,
-    pub(super) parent: Option<Parent>,
+    pub(super) parents: Parents,
     pub(super) relayed: Option<Stamp>,
 }
 
@@ -54,7 +54,7 @@ impl Publisher {
             scope: None,
             basis: None,
             causes: Vec::new(),
-            parent: None,
+            parents: Parents::default(),
             relayed: None,
         }
     }
@@ -72,7 +72,7 @@ impl Publisher {
         route: Route<'_>,
         enqueue: impl FnOnce(H, Publication) -> T,
     ) -> T {
-        let opening = self.open(&headers);
+        let opening = self.open(&mut headers);
         self.node.in_turn(|| {
             let publication = self.stamp_headers(&mut headers, route, opening);
             enqueue(headers, publication)
@@ -96,8 +96,8 @@ impl Publisher {
         })
     }
 
-    fn open(&self, headers: &impl HeadersMut) -> Opening {
-        let span = self.node.tracing().publish(self.parent.as_ref(), headers);
+    fn open(&self, headers: &mut impl HeadersMut) -> Opening {
+        let span = self.node.tracing().publish(&self.parents, headers);
         Opening {
             span,
             now: self.node.now(),
@@ -138,7 +138,6 @@ impl Publisher {
             key: &|| stamp.key(),
         };
         self.node.tracing().describe_publish(&mut span, &subject);
-        span.inject(headers);
         headers.set(HEADER, stamp.to_header());
 
         let is_relayed = self.relayed.is_some();
@@ -151,8 +150,7 @@ impl Publisher {
         };
         let mut publication = Publication::new(self.node.clone(), pending, notices, span);
         if !headers.fits() {
-            headers.remove(TRACEPARENT);
-            headers.remove(TRACESTATE);
+            publication.leave_off_trace(headers);
             if !headers.fits() {
                 publication.leave_off(headers);
             }

@@ -57,7 +57,7 @@ pub trait Stamping: Sized {
     fn replying_to(&self, delivery: &impl AsRef<Causality>) -> Self {
         let causality = delivery.as_ref();
         derive(self, |publisher| {
-            publisher.parent = causality.span.as_parent();
+            publisher.parents.add(&causality.span);
             publisher.causes.push(causality.cause.clone());
         })
     }

@@ -1,11 +1,11 @@
 use antecede_core::detect::{Passage, Route, SubscriptionId};
 use antecede_core::engine::{Delivered, Delivery, Status, SystemId};
-use antecede_core::order::Wait;
+use antecede_core::order::{Holding, Wait};
 use antecede_core::stamp::text::Key;
 use antecede_core::stamp::{Stamp, StampError};
 
 use super::causality::Causality;
-use crate::headers::{HEADER, Headers, trace_parent};
+use crate::headers::{HEADER, Headers, unquoted};
 use crate::node::{Node, Report};
 use crate::telemetry::{Incoming, Subject};
 
@@ -26,6 +26,7 @@ pub struct Arrival {
     /// The key that the consumer's function named.
     named_key: Option<Key>,
     pub(crate) passage: Passage,
+    pub(crate) holding: Holding,
     pub(crate) wait: Wait,
     incoming: Incoming,
 }
@@ -39,6 +40,25 @@ impl Arrival {
     /// The message's stamp, if it has one that reads.
     pub fn stamp(&self) -> Option<&Stamp> {
         self.stamp.as_ref()?.as_ref().ok()
+    }
+
+    /// For a broker that drops a message after `max` deliveries, of which this one follows
+    /// `earlier`. Each crash while it is held uses one up, so the second half is never held.
+    pub fn limit_deliveries(&mut self, earlier: u64, max: u64) {
+        if earlier >= max / 2 {
+            self.holding = Holding::Never;
+        }
+    }
+
+    /// For a consumer whose position the application keeps itself. No later message of it may
+    /// pass this one, or that position would pass it too.
+    pub fn keep_in_line(&mut self) {
+        self.holding = Holding::InLine;
+    }
+
+    /// For a message that the application has had. It frees its effects, and is then dropped.
+    pub fn mark_finished(&mut self) {
+        self.holding = Holding::Finished;
     }
 }
 
@@ -72,18 +92,19 @@ impl Subscription {
         route: Route<'_>,
         key: impl FnOnce() -> Option<String>,
     ) -> Arrival {
-        let stamp = headers.get(HEADER).map(Stamp::from_header);
+        let stamp = unquoted(headers, HEADER).map(Stamp::from_header);
         let named_key = match &stamp {
             Some(Ok(stamp)) if stamp.key().is_none() => self.node.shielded(key).flatten(),
             _ => None,
         };
-        let trace = trace_parent(headers);
+        let (trace, incoming) = self.node.tracing().extract(headers);
         Arrival {
             stamp,
             named_key: named_key.as_deref().map(Key::new),
             passage: Passage::new(route, trace),
+            holding: Holding::default(),
             wait: Wait::default(),
-            incoming: self.node.tracing().incoming(trace, headers),
+            incoming,
         }
     }
 
@@ -96,6 +117,7 @@ impl Subscription {
             passage,
             wait,
             incoming,
+            ..
         } = arrival;
         let outcome = self.node.deliver(Delivery {
             stamp,

@@ -48,6 +48,22 @@ impl Transaction {
         None
     }
 
+    /// The commit is asked for, and has had no answer. If none ever comes, what was claimed is in
+    /// doubt, and so counts as sent.
+    pub fn committing(&self) {
+        for publication in self.open.lock().iter_mut().flatten() {
+            publication.note(Attempt::Sent);
+        }
+    }
+
+    /// The broker has dropped the transaction, and opens no other. What was claimed has failed,
+    /// unless it was [`committing`](Self::committing).
+    pub fn lose(&self) {
+        // Settling can call hooks, so it comes after the lock.
+        let claimed = self.open.lock().take();
+        drop(claimed);
+    }
+
     /// Settles all that was claimed as sent.
     pub fn commit(&self) {
         self.end().into_iter().for_each(Publication::sent);

@@ -219,6 +219,10 @@ impl Source for Subscriber {
 
     fn give_back(&mut self, _: Self::Raw) {}
 
+    fn pause_behind(&mut self, _: &Self::Raw) -> bool {
+        true
+    }
+
     fn keep_alive_interval(&self) -> Option<Duration> {
         None
     }

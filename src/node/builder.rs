@@ -16,6 +16,8 @@ use crate::telemetry::Tracing;
 pub struct NodeBuilder {
     name: String,
     settings: Settings,
+    /// False once the application has given the node memory of its own.
+    shares_memory: bool,
     hooks: Hooks,
     tracing: Tracing,
     time: Option<TimeSource>,
@@ -27,6 +29,7 @@ impl Node {
         NodeBuilder {
             name: name.into(),
             settings: Settings::default(),
+            shares_memory: true,
             hooks: Hooks::default(),
             tracing: Tracing::default(),
             time: None,
@@ -45,6 +48,7 @@ impl NodeBuilder {
     /// Adds a hook, such as an [`EventLog`](crate::EventLog).
     pub fn hook(mut self, hook: impl Hook) -> Self {
         let events = Arc::new(hook);
+        self.hooks.fallible.push((events.clone(), false.into()));
         let relays = events.clone();
         self.hooks
             .relays
@@ -102,8 +106,10 @@ impl NodeBuilder {
     }
 
     /// How many keys are remembered, and in how much memory. The least recently used go first.
-    /// The defaults are 100,000 and 48 MiB.
+    /// The defaults are 100,000 and 48 MiB. The nodes of a process that keep the defaults also
+    /// have one bound of 512 MiB between them.
     pub fn max_keys(mut self, count: usize, bytes: usize) -> Self {
+        self.shares_memory = false;
         self.settings.detection.max_keys = count;
         self.settings.detection.max_key_bytes = bytes;
         self
@@ -141,7 +147,13 @@ impl NodeBuilder {
         })?;
         let engine = Engine::new(id, &self.name, self.settings)
             .map_err(|error| ConfigError::of(ConfigErrorKind::Node, error.to_string()))?;
-        Ok(Node::new(engine, self.hooks, self.tracing, self.time))
+        Ok(Node::new(
+            engine,
+            self.hooks,
+            self.tracing,
+            self.time,
+            self.shares_memory,
+        ))
     }
 }
 

@@ -1,13 +1,14 @@
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::SystemTime;
 
 use antecede_core::clock::{Clock, Date, NodeId};
 use antecede_core::detect::{Finding, FindingKind};
 use antecede_core::engine::{Engine, Intent, Notice, Outcome, Stats, Status};
 use antecede_core::stamp::{Stamp, StampError};
-use parking_lot::{Mutex, ReentrantMutex};
+use parking_lot::{Mutex, MutexGuard, ReentrantMutex};
 
+use super::commons::{self, Member, Share};
 use super::gates::Gates;
 use super::postpone::{Postponing, outside_locks};
 use super::reporter::{Queued, Report, Reporter};
@@ -49,6 +50,8 @@ pub(super) struct Shared {
     pub(super) reporter: Reporter,
     tracing: Tracing,
     time: Option<TimeSource>,
+    /// `None` if the node has a bound on memory of its own.
+    share: Option<Share>,
 }
 
 impl Node {
@@ -140,8 +143,10 @@ impl Node {
         hooks: Hooks,
         tracing: Tracing,
         time: Option<TimeSource>,
+        shares_memory: bool,
     ) -> Self {
-        let shared = Arc::new(Shared {
+        let shared = Arc::new_cyclic(|this: &Weak<Shared>| Shared {
+            share: shares_memory.then(|| Share::new(this.clone())),
             id: engine.id(),
             name: engine.name().into(),
             engine: Mutex::new(engine),
@@ -171,7 +176,7 @@ impl Node {
             report.notices.is_empty() && report.findings.is_empty() && report.relayed.is_none();
         if !is_empty || self.0.reporter.hears_events() {
             let node = self.clone();
-            outside_locks(move || node.tell(&report));
+            outside_locks(move || node.0.tell(&report));
         }
     }
 
@@ -223,20 +228,40 @@ impl Node {
         self.0.now()
     }
 
+    /// Unlocks the engine after a step that may have made it remember more.
+    #[inline]
+    pub(super) fn unlock(&self, engine: MutexGuard<'_, Engine>) {
+        let is_over = self.0.count_memory(&engine);
+        drop(engine);
+        if is_over {
+            outside_locks(commons::trim);
+        }
+    }
+}
+
+impl Shared {
+    /// Returns whether the process is now past its bound.
+    #[inline]
+    fn count_memory(&self, engine: &Engine) -> bool {
+        let share = self.share.as_ref();
+        share.is_some_and(|share| share.count(engine.remembered_bytes()))
+    }
+
     fn tell(&self, report: &Report) {
         let Shared {
             name,
             reporter,
             tracing,
             ..
-        } = &*self.0;
+        } = self;
         if reporter.hears_events() {
             reporter.events(name);
         }
         if let Some(relayed) = &report.relayed {
             reporter.relay(name, relayed);
         }
-        for notice in &report.notices {
+        let failures: Vec<_> = reporter.failures(name).collect();
+        for notice in report.notices.iter().chain(&failures) {
             tracing.notice(name, notice);
             reporter.notice(name, notice);
         }
@@ -244,19 +269,37 @@ impl Node {
             let finder = Finder {
                 name,
                 now: self.now(),
-                describe: &|clock| self.describe(clock),
+                describe: &|clock| self.engine.lock().describe(clock),
             };
             tracing.finding(&finder, finding, report.within);
             reporter.finding(name, finding);
         }
     }
-}
 
-impl Shared {
     fn now(&self) -> Date {
         self.time
             .as_ref()
             .map_or_else(wall_clock::now, |now| now().into())
+    }
+}
+
+impl Member for Shared {
+    fn remembered_bytes(&self) -> usize {
+        self.engine.lock().remembered_bytes()
+    }
+
+    fn trim(&self, bytes: usize) {
+        let now = self.now();
+        let mut engine = self.engine.lock();
+        let notices = engine.trim(bytes, now).notices;
+        self.count_memory(&engine);
+        drop(engine);
+        if !notices.is_empty() {
+            self.tell(&Report {
+                notices,
+                ..Report::default()
+            });
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The engine behind a lock, with the hooks and spans that hear what it did.
 
 mod builder;
+mod commons;
 mod gates;
 mod handle;
 mod postpone;

@@ -150,6 +150,16 @@ impl Reporter {
         IS_IN_EVENT_HOOK.set(was_in_hook);
     }
 
+    /// The hooks that have stopped working since the last call.
+    pub(super) fn failures(&self, node: &str) -> impl Iterator<Item = Notice> {
+        self.hooks.fallible.iter().filter_map(|(hook, is_known)| {
+            let cause = self.shielded(node, || hook.failure())??;
+            (!is_known.swap(true, Ordering::Relaxed)).then(|| Notice::HookFailed {
+                cause: cause.to_owned(),
+            })
+        })
+    }
+
     pub(super) fn relay(&self, node: &str, Relayed { stamp, passage }: &Relayed) {
         let relay = Relay {
             stamp,
@@ -177,6 +187,7 @@ impl Reporter {
         match notice {
             // The caller has had the client's own error.
             Notice::Unsent { .. } => tracing::debug!(target: "antecede", node, "{notice}"),
+            Notice::HookFailed { .. } => tracing::error!(target: "antecede", node, "{notice}"),
             _ => tracing::warn!(target: "antecede", node, "{notice}"),
         }
         self.hooks

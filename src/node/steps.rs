@@ -49,6 +49,7 @@ impl Node {
                 ..event
             });
         }
+        self.unlock(engine);
         Published {
             stamp,
             is_judged,
@@ -67,7 +68,10 @@ impl Node {
     }
 
     pub(crate) fn sent(&self, stamp: &Stamp, passage: &Passage, date: Date) -> Outcome<Verdict> {
-        self.0.engine.lock().sent(stamp, passage, date)
+        let mut engine = self.0.engine.lock();
+        let outcome = engine.sent(stamp, passage, date);
+        self.unlock(engine);
+        outcome
     }
 
     /// What hooks are told of a relayed stamp once it is sent, if any listens.
@@ -104,6 +108,7 @@ impl Node {
             findings: verdict.findings.clone(),
             ..event
         });
+        self.unlock(engine);
         outcome
     }
 

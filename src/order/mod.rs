@@ -1,5 +1,6 @@
 //! Causal delivery: the core's sequencer, fed by consumers and woken by Tokio's timer.
 
+mod feeds;
 mod source;
 mod stream;
 

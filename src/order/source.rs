@@ -9,7 +9,7 @@ use crate::intercept::Arrival;
 /// A consumer whose messages [`Ordered`](crate::Ordered) can hold back before they are merged.
 ///
 /// No method has a default, because a wrong one would lose messages. A source that wraps another
-/// passes every call on.
+/// passes every call on. [`Custody`](crate::transport::Custody) keeps account of the messages.
 pub trait Source: Send {
     /// A message as the client gave it.
     type Raw: Send;
@@ -32,8 +32,14 @@ pub trait Source: Send {
     /// [Hands a message over](crate::transport::Subscription::hand_over).
     fn hand_over(&mut self, raw: Self::Raw, arrival: Arrival) -> Self::Item;
 
-    /// Gets back a message that was still held when the stream was dropped.
+    /// Gets back a message that was still held when the stream was dropped. The consumer, or the
+    /// next one, must get it again.
     fn give_back(&mut self, raw: Self::Raw);
+
+    /// Called when this held message runs far ahead of a backlog, so that no more should be taken
+    /// behind it for now. If this returns true, the source is not polled until the message has
+    /// gone. Return false if that could lose messages, or if only a part of the source is paused.
+    fn pause_behind(&mut self, raw: &Self::Raw) -> bool;
 
     /// How often the broker must hear that a held message is still wanted, if it must.
     fn keep_alive_interval(&self) -> Option<Duration>;
@@ -44,6 +50,7 @@ pub trait Source: Send {
 
 /// What a [`Source`] yields.
 #[derive(Debug)]
+#[allow(clippy::large_enum_variant, reason = "nearly every one is a message")]
 pub enum Taken<Raw, Item> {
     /// A message, which may have to wait.
     Message(Raw, Arrival),
@@ -67,9 +74,10 @@ impl<Raw, T, E> Taken<Raw, Result<T, E>> {
 /// A source with its types erased. It keeps the raw messages, so none is boxed.
 pub(super) trait Input<T>: Send {
     fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<usize, T>>>;
-    /// If not, the message is dropped.
     fn still_holds(&mut self, slot: usize, arrival: &Arrival) -> bool;
     fn hand_over(&mut self, slot: usize, arrival: Arrival) -> T;
+    fn discard(&mut self, slot: usize);
+    fn pause_behind(&mut self, slot: usize) -> bool;
     fn keep_alive(&self, slot: usize);
 }
 
@@ -100,15 +108,19 @@ impl<S: Source, F: FnMut(S::Item) -> T + Send, T> Input<T> for Mapped<S, F> {
     }
 
     fn still_holds(&mut self, slot: usize, arrival: &Arrival) -> bool {
-        let holds = self.source.still_holds(&self.taken[slot], arrival);
-        if !holds {
-            self.taken.remove(slot);
-        }
-        holds
+        self.source.still_holds(&self.taken[slot], arrival)
     }
 
     fn hand_over(&mut self, slot: usize, arrival: Arrival) -> T {
         (self.map)(self.source.hand_over(self.taken.remove(slot), arrival))
+    }
+
+    fn discard(&mut self, slot: usize) {
+        self.taken.remove(slot);
+    }
+
+    fn pause_behind(&mut self, slot: usize) -> bool {
+        self.source.pause_behind(&self.taken[slot])
     }
 
     fn keep_alive(&self, slot: usize) {

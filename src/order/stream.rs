@@ -4,15 +4,14 @@ use std::task::{Context, Poll};
 use std::time::Duration;
 
 use antecede_core::engine::{Count, Notice};
-use antecede_core::order::{Sequenced, Sequencer, Wait};
-use antecede_core::stamp::Stamp;
+use antecede_core::order::Sequencer;
 use antecede_core::stamp::text::ScopeName;
 use futures_core::Stream;
 use tokio::time::{Instant, Sleep};
 
-use super::source::{Input, Mapped, Source, Taken};
+use super::feeds::{Feeds, Stop, Ticket};
+use super::source::{Mapped, Source};
 use crate::error::ConfigError;
-use crate::intercept::Arrival;
 use crate::node::Node;
 
 /// Messages taken in one poll before timers and other tasks get their turn.
@@ -45,8 +44,7 @@ const MAX_HOLD: Duration = Duration::from_secs(365 * 86_400);
 #[must_use = "streams do nothing unless polled"]
 pub struct Ordered<'a, T> {
     node: Node,
-    feeds: Vec<Feed<'a, T>>,
-    next_feed: usize,
+    feeds: Feeds<'a, T>,
     sequencer: Sequencer<Ticket>,
     /// The sequencer's moments count from here.
     origin: Instant,
@@ -54,32 +52,6 @@ pub struct Ordered<'a, T> {
     keep_alive_interval: Option<Duration>,
     keep_alive_due: Option<Instant>,
     reported: Figures,
-}
-
-struct Feed<'a, T> {
-    input: Box<dyn Input<T> + 'a>,
-    has_ended: bool,
-}
-
-/// A message in the sequencer. The client's own form of it stays with its source.
-struct Ticket {
-    feed: usize,
-    slot: usize,
-    arrival: Arrival,
-}
-
-impl Sequenced for Ticket {
-    fn stamp(&self) -> Option<&Stamp> {
-        self.arrival.stamp()
-    }
-
-    fn body_size(&self) -> usize {
-        self.arrival.passage.body_size
-    }
-
-    fn wait(&mut self) -> &mut Wait {
-        &mut self.arrival.wait
-    }
 }
 
 /// What the node is told of the sequencer.
@@ -90,23 +62,12 @@ struct Figures {
     is_partial: bool,
 }
 
-/// Why the sources are no longer being read.
-enum Filled<T> {
-    /// One gave an item that needs no ordering.
-    Unordered(T),
-    /// A message is ready, or none of them has anything now.
-    Paused,
-    /// All of them have ended.
-    Ended,
-}
-
 impl<'a, T> Ordered<'a, T> {
     /// A stream of one scope, with no sources yet. They must all belong to `node`.
     pub fn new(node: &Node, scope: impl AsRef<str>) -> Self {
         Self {
             node: node.clone(),
-            feeds: Vec::new(),
-            next_feed: 0,
+            feeds: Feeds::new(),
             sequencer: Sequencer::new(ScopeName::new(scope.as_ref()), node.id(), node.now()),
             origin: Instant::now(),
             timer: None,
@@ -142,14 +103,12 @@ impl<'a, T> Ordered<'a, T> {
             .into_iter()
             .chain(source.keep_alive_interval())
             .min();
-        self.feeds.push(Feed {
-            input: Box::new(Mapped::new(source, map)),
-            has_ended: false,
-        });
+        self.feeds.add(Mapped::new(source, map));
         Ok(self)
     }
 
-    /// How long a message waits for its causes. The default is 5 seconds.
+    /// How long a message waits for its causes. The default is 5 seconds. Time that the consumer
+    /// spends on a backlog does not count.
     pub fn max_wait(mut self, time: Duration) -> Self {
         self.sequencer.limits().wait = time.min(MAX_HOLD);
         self
@@ -168,78 +127,67 @@ impl<'a, T> Ordered<'a, T> {
         self.sequencer.is_partial()
     }
 
-    /// Gives the sequencer one message from the next source that has any, in rotation. If it
-    /// cannot, it says why.
-    fn take_one(&mut self, cx: &mut Context<'_>) -> Result<(), Filled<T>> {
-        for _ in 0..self.feeds.len() {
-            let feed = self.next_feed;
-            self.next_feed = if feed + 1 < self.feeds.len() {
-                feed + 1
-            } else {
-                0
-            };
-            if self.feeds[feed].has_ended {
-                continue;
+    /// Feeds the sequencer until a message is ready, and releases what is due. `None` if the
+    /// sources may have more.
+    fn fill(&mut self, cx: &mut Context<'_>) -> Option<Stop<T>> {
+        let origin = self.origin;
+        let now = move || origin.elapsed();
+        // An overdue message first gets a look at all that has arrived, which may hold its cause.
+        let is_overdue = self.sequencer.deadline().is_some_and(|due| due <= now());
+        let mut stop = None;
+        for _ in 0..BATCH {
+            if self.has_ready() && !(is_overdue && self.sequencer.can_read_ahead()) {
+                break;
             }
-            match self.feeds[feed].input.poll_take(cx) {
-                Poll::Ready(Some(Taken::Message(slot, arrival))) => {
-                    self.sequencer.push(
-                        Ticket {
-                            feed,
-                            slot,
-                            arrival,
-                        },
-                        || self.origin.elapsed(),
-                    );
-                    return Ok(());
+            match self.feeds.take(cx) {
+                Ok(ticket) => {
+                    if let Some(ahead) = self.sequencer.push(ticket, now) {
+                        self.feeds.pause_behind(ahead);
+                    }
                 }
-                Poll::Ready(Some(Taken::Other(item))) => return Err(Filled::Unordered(item)),
-                Poll::Ready(None) => self.feeds[feed].has_ended = true,
-                Poll::Pending => {}
+                Err(reason) => {
+                    stop = Some(reason);
+                    break;
+                }
             }
         }
-        if !self.feeds.iter().all(|feed| feed.has_ended) {
-            return Err(Filled::Paused);
+        if matches!(stop, Some(Stop::Ended)) {
+            self.sequencer.flush(now());
+        } else if is_overdue && (stop.is_some() || !self.sequencer.can_read_ahead()) {
+            self.sequencer.expire(now());
         }
-        self.sequencer.flush(self.origin.elapsed());
-        Err(Filled::Ended)
+        stop
     }
 
-    /// Feeds the sequencer until something is ready.
-    ///
-    /// An overdue message first gets a look at all that has already arrived: its cause may only
-    /// have been waiting for a slow application.
-    fn fill(&mut self, cx: &mut Context<'_>) -> Filled<T> {
-        let is_overdue = self
-            .sequencer
-            .deadline()
-            .is_some_and(|due| due <= self.origin.elapsed());
-        for _ in 0..BATCH {
-            if let Err(filled) = self.take_one(cx) {
-                return filled;
-            }
-            if !is_overdue && self.has_ready() {
-                return Filled::Paused;
+    /// The next ready message that its broker has not taken back.
+    fn hand_over(&mut self) -> Option<T> {
+        let now = || self.origin.elapsed();
+        while let Some(parcel) = self.sequencer.pop(now) {
+            if !self.feeds.keeps(&parcel.item) {
+                self.sequencer
+                    .purge(parcel, |it| self.feeds.keeps(it), now());
+            } else if let Some(item) = self.feeds.hand_over(parcel.item) {
+                return Some(item);
             }
         }
-        cx.waker().wake_by_ref();
-        Filled::Paused
+        None
     }
 
     fn has_ready(&self) -> bool {
         self.sequencer.ready().len() > 0
     }
 
-    /// Releases what is due, and keeps the rest alive at its broker.
-    fn tend(&mut self) {
-        let now = Instant::now();
-        self.sequencer.expire(now - self.origin);
-        let Some(interval) = self.keep_alive_interval else {
+    /// Tells the brokers that the messages here are still wanted.
+    fn keep_alive(&mut self) {
+        let is_keeping = self.has_ready() || self.sequencer.held().len() > 0;
+        let Some(interval) = self.keep_alive_interval.filter(|_| is_keeping) else {
+            self.keep_alive_due = None;
             return;
         };
+        let now = Instant::now();
         if *self.keep_alive_due.get_or_insert(now + interval) <= now {
             for ticket in self.sequencer.held().chain(self.sequencer.ready()) {
-                self.feeds[ticket.feed].input.keep_alive(ticket.slot);
+                self.feeds.keep_alive(ticket);
             }
             self.keep_alive_due = Some(now + interval);
         }
@@ -292,36 +240,24 @@ impl<T> Stream for Ordered<'_, T> {
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<T>> {
         let this = self.get_mut();
         loop {
-            if let Some(parcel) = this.sequencer.pop() {
-                let mut is_kept =
-                    |it: &Ticket| this.feeds[it.feed].input.still_holds(it.slot, &it.arrival);
-                if is_kept(&parcel.item) {
-                    let Ticket {
-                        feed,
-                        slot,
-                        arrival,
-                    } = parcel.item;
-                    return Poll::Ready(Some(this.feeds[feed].input.hand_over(slot, arrival)));
-                }
-                this.sequencer
-                    .purge(&parcel, is_kept, this.origin.elapsed());
-                continue;
-            }
-
-            let filled = this.fill(cx);
-            if this.sequencer.held().len() > 0 {
-                this.tend();
-            }
+            this.sequencer.resume(|| this.origin.elapsed());
+            let stop = match this.fill(cx) {
+                Some(Stop::Unordered(item)) => return Poll::Ready(Some(item)),
+                stop => stop,
+            };
+            let had_ready = this.has_ready();
+            let item = this.hand_over();
+            this.keep_alive();
             this.report();
-            match filled {
-                Filled::Unordered(item) => return Poll::Ready(Some(item)),
-                _ if this.has_ready() => {}
-                Filled::Ended => return Poll::Ready(None),
-                Filled::Paused => {
-                    this.wake_when_due(cx);
-                    return Poll::Pending;
-                }
+            match stop {
+                _ if item.is_some() => return Poll::Ready(item),
+                // All that was ready was dropped, which may have let a paused source go on.
+                _ if had_ready => continue,
+                Some(Stop::Ended) => return Poll::Ready(None),
+                Some(_) => this.wake_when_due(cx),
+                None => cx.waker().wake_by_ref(),
             }
+            return Poll::Pending;
         }
     }
 }

@@ -9,13 +9,17 @@ use antecede_core::detect::{Finding, TraceParent};
 use antecede_core::engine::{Notice, Status};
 
 use super::inputs::{Finder, Measured, Subject};
-use crate::headers::{Headers, HeadersMut};
+use crate::headers::{Headers, HeadersMut, trace_parent};
 
 #[derive(Debug, Default)]
 pub(crate) struct Tracing {}
 
-#[derive(Clone, Debug)]
-pub(crate) enum Parent {}
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Parents {}
+
+impl Parents {
+    pub(crate) fn add(&mut self, _: &ProcessSpan) {}
+}
 
 #[derive(Debug)]
 pub(crate) struct Incoming;
@@ -23,8 +27,8 @@ pub(crate) struct Incoming;
 #[derive(Debug)]
 pub(crate) struct PublishSpan;
 
-#[derive(Clone, Debug)]
-pub(crate) struct ProcessSpan;
+#[derive(Clone, Debug, Default)]
+pub(crate) struct ProcessSpan {}
 
 impl Tracing {
     pub(crate) fn is_on(&self) -> bool {
@@ -35,14 +39,14 @@ impl Tracing {
 
     pub(crate) fn retire(&self, _: NodeId, _: &dyn Measured) {}
 
-    pub(crate) fn publish(&self, _: Option<&Parent>, _: &impl Headers) -> PublishSpan {
+    pub(crate) fn publish(&self, _: &Parents, _: &mut impl HeadersMut) -> PublishSpan {
         PublishSpan
     }
 
     pub(crate) fn describe_publish(&self, _: &mut PublishSpan, _: &Subject<'_>) {}
 
-    pub(crate) fn incoming(&self, _: Option<TraceParent>, _: &impl Headers) -> Incoming {
-        Incoming
+    pub(crate) fn extract(&self, headers: &impl Headers) -> (Option<TraceParent>, Incoming) {
+        (trace_parent(headers), Incoming)
     }
 
     pub(crate) fn process(
@@ -53,7 +57,7 @@ impl Tracing {
         _: Status,
         _: Option<Duration>,
     ) -> ProcessSpan {
-        ProcessSpan
+        ProcessSpan {}
     }
 
     pub(crate) fn finding(&self, _: &Finder<'_>, _: &Finding, _: Option<TraceParent>) {}
@@ -70,7 +74,9 @@ impl PublishSpan {
         0
     }
 
-    pub(crate) fn inject(&self, _: &mut impl HeadersMut) {}
+    pub(crate) fn injected(&self) -> &[&'static str] {
+        &[]
+    }
 
     pub(crate) fn fail(&mut self) {}
 
@@ -83,10 +89,6 @@ impl ProcessSpan {
     pub(crate) fn trace_parent(&self) -> Option<TraceParent> {
         None
     }
-
-    pub(crate) fn as_parent(&self) -> Option<Parent> {
-        None
-    }
 }
 
 #[derive(Debug)]
@@ -94,6 +96,10 @@ pub(crate) struct Carrier;
 
 impl Carrier {
     pub(crate) fn new<T>(_: &ProcessSpan, _: T) -> Self {
+        Self
+    }
+
+    pub(crate) fn current() -> Self {
         Self
     }
 

@@ -1,7 +1,6 @@
 //! The spans of findings and notices, on a pipeline that keeps every one.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use antecede_core::clock::EventId;
 use antecede_core::detect::{Finding, FindingKind, Sighting, TraceParent};
@@ -9,12 +8,12 @@ use antecede_core::engine::Notice;
 use opentelemetry::trace::{Link, Span as _, SpanBuilder, Status, Tracer, TracerProvider};
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::Resource;
-use opentelemetry_sdk::error::OTelSdkResult;
 use opentelemetry_sdk::trace::{
-    Sampler, SdkTracer, SdkTracerProvider, SpanData, SpanExporter, TracerProviderBuilder,
+    Sampler, SdkTracer, SdkTracerProvider, SpanExporter, TracerProviderBuilder,
 };
 use parking_lot::Mutex;
 
+use super::export::{self, Losses};
 use super::flood::{Admitted, Flood};
 use super::inputs::Finder;
 use super::parent::{Parent, scope};
@@ -25,37 +24,32 @@ pub(super) struct FindingSpans {
     provider: SdkTracerProvider,
     tracer: SdkTracer,
     flood: Arc<Mutex<Flood>>,
-    /// Why an export failed, if one has since the last flush.
-    loss: Arc<Mutex<Option<String>>>,
+    losses: Losses,
 }
 
 impl FindingSpans {
     pub(super) fn new(exporter: impl SpanExporter + 'static, resource: Resource) -> Self {
-        let loss = Arc::default();
-        let exporter = Witnessed {
-            exporter,
-            loss: Arc::clone(&loss),
-        };
+        let losses = Losses::default();
         Self::on(
             SdkTracerProvider::builder()
                 .with_resource(resource)
-                .with_batch_exporter(exporter),
-            loss,
+                .with_batch_exporter(losses.watch(exporter)),
+            losses,
         )
     }
 
     #[cfg(feature = "otlp")]
     pub(super) fn silent() -> Self {
-        Self::on(SdkTracerProvider::builder(), Arc::default())
+        Self::on(SdkTracerProvider::builder(), Losses::default())
     }
 
-    fn on(provider: TracerProviderBuilder, loss: Arc<Mutex<Option<String>>>) -> Self {
+    fn on(provider: TracerProviderBuilder, losses: Losses) -> Self {
         let provider = provider.with_sampler(Sampler::AlwaysOn).build();
         Self {
             tracer: provider.tracer_with_scope(scope()),
             provider,
             flood: Arc::new(Mutex::new(Flood::new())),
-            loss,
+            losses,
         }
     }
 
@@ -162,7 +156,7 @@ impl FindingSpans {
     }
 
     /// Also reports the findings left out since each kind's last span.
-    pub(super) fn flush(&self) -> Result<(), String> {
+    pub(super) fn flush(&self, is_wanted: impl Fn() -> bool) -> Result<(), String> {
         for &kind in FindingKind::ALL {
             let left_out = std::mem::take(&mut self.flood.lock().kinds[kind as usize].unreported);
             if left_out > 0 {
@@ -172,11 +166,8 @@ impl FindingSpans {
                 );
             }
         }
-        let flushed = self
-            .provider
-            .force_flush()
-            .map_err(|error| error.to_string());
-        self.loss.lock().take().map_or(flushed, Err)
+        let flushed = export::flush(&self.provider, is_wanted);
+        self.losses.take("finding span").and(flushed)
     }
 
     fn emit(&self, name: String, attributes: impl IntoIterator<Item = KeyValue>) {
@@ -210,37 +201,5 @@ fn describe(
     for (field, value) in fields {
         attributes
             .extend(value.map(|value| KeyValue::new(format!("antecede.{role}.{field}"), value)));
-    }
-}
-
-/// Remembers a failed export, which the batch processor would only log.
-#[derive(Debug)]
-struct Witnessed<E> {
-    exporter: E,
-    loss: Arc<Mutex<Option<String>>>,
-}
-
-impl<E: SpanExporter> SpanExporter for Witnessed<E> {
-    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
-        let count = batch.len();
-        let result = self.exporter.export(batch).await;
-        if result.is_err() {
-            *self.loss.lock() = Some(format!(
-                "the collector did not take {count} finding span(s)"
-            ));
-        }
-        result
-    }
-
-    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
-        self.exporter.shutdown_with_timeout(timeout)
-    }
-
-    fn force_flush(&self) -> OTelSdkResult {
-        self.exporter.force_flush()
-    }
-
-    fn set_resource(&mut self, resource: &Resource) {
-        self.exporter.set_resource(resource);
     }
 }

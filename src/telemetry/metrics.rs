@@ -19,7 +19,10 @@ use super::inputs::Measured;
 struct Counter {
     name: &'static str,
     description: &'static str,
-    /// The name of its one label, if it has one.
+    unit: &'static str,
+    /// For a counter of the messaging conventions, its `messaging.operation.name`.
+    operation: Option<&'static str>,
+    /// The name of the label that its counts differ by, if they do.
     label: Option<&'static str>,
     /// One node's counts, by the label's value.
     read: fn(&Stats) -> Vec<(&str, u64)>,
@@ -29,18 +32,24 @@ const COUNTERS: &[Counter] = &[
     Counter {
         name: "messaging.client.sent.messages",
         description: "Messages given to a client",
+        unit: "{message}",
+        operation: Some("send"),
         label: Some("messaging.system"),
         read: |stats| by_system(stats, |traffic| traffic.sent),
     },
     Counter {
         name: "messaging.client.consumed.messages",
         description: "Messages handed to the application",
+        unit: "{message}",
+        operation: Some("process"),
         label: Some("messaging.system"),
         read: |stats| by_system(stats, |traffic| traffic.consumed),
     },
     Counter {
         name: "antecede.deliveries",
         description: "Deliveries, by the status of their stamp",
+        unit: "{message}",
+        operation: None,
         label: Some("antecede.status"),
         read: |stats| {
             vec![
@@ -53,6 +62,8 @@ const COUNTERS: &[Counter] = &[
     Counter {
         name: "antecede.findings",
         description: "Findings raised",
+        unit: "{finding}",
+        operation: None,
         label: Some("antecede.finding"),
         read: |stats| {
             FindingKind::ALL
@@ -64,6 +75,8 @@ const COUNTERS: &[Counter] = &[
     Counter {
         name: "antecede.bound.reached",
         description: "Things dropped or left off to keep to a bound",
+        unit: "{item}",
+        operation: None,
         label: Some("antecede.bound"),
         read: |stats| {
             vec![
@@ -83,18 +96,24 @@ const COUNTERS: &[Counter] = &[
     Counter {
         name: "antecede.relations.unknown",
         description: "Comparisons that were left open",
+        unit: "{comparison}",
+        operation: None,
         label: None,
         read: |stats| vec![("", stats.unknown_relations)],
     },
     Counter {
         name: "antecede.senders.skewed",
         description: "Senders whose dates lay far ahead",
+        unit: "{sender}",
+        operation: None,
         label: None,
         read: |stats| vec![("", stats.skewed_senders)],
     },
     Counter {
         name: "antecede.hook.panics",
         description: "Panics caught in hooks and key functions",
+        unit: "{panic}",
+        operation: None,
         label: None,
         read: |stats| vec![("", stats.hook_panics)],
     },
@@ -209,11 +228,15 @@ impl Metrics {
                     let label = counter
                         .label
                         .map(|name| KeyValue::new(name, series.label_value));
-                    observer.observe(count, label.as_slice());
+                    let operation = counter
+                        .operation
+                        .map(|it| KeyValue::new("messaging.operation.name", it));
+                    observer.observe(count, &Vec::from_iter(label.into_iter().chain(operation)));
                 }
             };
             let builder = meter.u64_observable_counter(counter.name);
             builder
+                .with_unit(counter.unit)
                 .with_description(counter.description)
                 .with_callback(observe)
                 .build();
@@ -235,6 +258,7 @@ impl Metrics {
         let left_out = self.left_out.clone();
         let counter = meter
             .u64_observable_counter("antecede.findings.left_out")
+            .with_unit("{finding}")
             .with_description("Findings that got no span");
         counter
             .with_callback(move |observer| {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak, mpsc};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use antecede_core::clock::NodeId;
 use antecede_core::detect::{Finding, TraceParent};
@@ -13,6 +13,7 @@ use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::metrics::SdkMeterProvider;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, SpanExporter};
 
+use super::export::{self, Losses};
 use super::findings::FindingSpans;
 use super::inputs::{Finder, Measured};
 use super::metrics::Metrics;
@@ -31,6 +32,10 @@ pub(super) struct Pipelines {
     pub(super) tracer: SdkTracer,
     /// Known to drop the children of unsampled spans, so it need not be asked about them.
     pub(super) follows_parent: bool,
+    /// False if OpenTelemetry is disabled. Trace headers then pass as the application set them.
+    pub(super) is_enabled: bool,
+    /// Of the provider's spans, where it was made here.
+    pub(super) losses: Losses,
     findings: FindingSpans,
     pub(super) metrics: Metrics,
     /// Kept only where it was made here.
@@ -87,22 +92,22 @@ impl Telemetry {
     /// If the time ran out, this export failed, or a finding was lost since the last flush.
     /// Metrics are sent too, but a backend that takes none, as Jaeger, is no error.
     pub fn flush(&self, deadline: Duration) -> Result<(), FlushError> {
-        let pipelines = self.0.clone();
+        let (pipelines, started) = (self.0.clone(), Instant::now());
         let (report, outcome) = mpsc::channel();
         // The SDK's flush has no deadline to set.
         let flush = move || {
-            let findings = pipelines.findings.flush();
-            let spans = pipelines
-                .provider
-                .force_flush()
-                .map_err(|error| error.to_string());
+            let is_wanted = || started.elapsed() < deadline;
+            // Ordinary spans that were lost earlier are no failure of this flush.
+            let _ = pipelines.losses.take("span");
+            let findings = pipelines.findings.flush(is_wanted);
+            let spans = export::flush(&pipelines.provider, is_wanted);
+            let spans = pipelines.losses.take("span").and(spans);
             let _ = report.send(findings.and(spans));
             let _ = pipelines
                 .meter_provider
                 .as_ref()
                 .map(SdkMeterProvider::force_flush);
         };
-        let started = std::time::Instant::now();
         std::thread::Builder::new()
             .spawn(flush)
             .map_err(|error| FlushError(error.to_string()))?;
@@ -123,6 +128,8 @@ impl Pipelines {
             tracer: provider.tracer_with_scope(scope()),
             provider,
             follows_parent: false,
+            is_enabled: true,
+            losses: Losses::default(),
             metrics: Metrics::new(findings.left_out()),
             findings,
             meter_provider: None,
@@ -141,7 +148,7 @@ pub(crate) struct Tracing(Option<Telemetry>);
 
 impl Tracing {
     pub(crate) fn new(telemetry: Telemetry) -> Self {
-        Self(Some(telemetry))
+        Self(Some(telemetry).filter(|it| it.0.is_enabled))
     }
 
     pub(crate) fn is_on(&self) -> bool {

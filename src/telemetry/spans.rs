@@ -9,8 +9,10 @@ use antecede_core::clock::EventId;
 use antecede_core::detect::{Position, TraceParent};
 use antecede_core::engine::Status;
 use antecede_core::stamp::{Stamp, View};
+use opentelemetry::baggage::BaggageExt;
 use opentelemetry::trace::{
-    Link, Span as _, SpanBuilder, SpanKind, Status as SpanStatus, TraceContextExt, Tracer,
+    Link, Span as _, SpanBuilder, SpanContext, SpanKind, Status as SpanStatus, TraceContextExt,
+    Tracer,
 };
 use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::trace::Span;
@@ -18,7 +20,8 @@ use opentelemetry_sdk::trace::Span;
 use super::inputs::Subject;
 use super::parent::{Incoming, Parent};
 use super::pipelines::{Pipelines, Tracing};
-use crate::headers::{HEADER, Headers, HeadersMut, TRACEPARENT, TRACESTATE, trace_parent};
+use super::propagation;
+use crate::headers::{HEADER, Headers, HeadersMut, trace_parent, unquoted};
 
 /// After this many messages in a row, a conversation goes on in a new trace, linked to the old.
 const MAX_DEPTH: u8 = 100;
@@ -38,10 +41,10 @@ struct Started {
 impl Pipelines {
     fn start(&self, mut builder: SpanBuilder, parent: Option<Parent>) -> Started {
         let depth = parent.as_ref().map_or(0, |parent| parent.depth);
-        let span = match parent {
-            Some(parent) if self.follows_parent && !parent.is_sampled() => {
+        let span = match &parent {
+            Some(unsampled) if self.follows_parent && !unsampled.is_sampled() => {
                 return Started {
-                    own: Some(parent),
+                    own: parent,
                     span: None,
                 };
             }
@@ -54,8 +57,12 @@ impl Pipelines {
             }
             None => self.tracer.build_with_context(builder, &Context::new()),
         };
+        let mut own = Parent::of(span.span_context()).map(|own| Parent { depth, ..own });
+        if let Some((own, carried)) = own.as_mut().zip(parent.and_then(|it| it.carried)) {
+            own.carry(carried.context.clone());
+        }
         Started {
-            own: Parent::of(span.span_context(), depth),
+            own,
             span: span.is_recording().then_some(span),
         }
     }
@@ -101,50 +108,52 @@ impl Pipelines {
 }
 
 impl Tracing {
-    /// Starts a publish span. Its parent is the delivery replied to, unless the current span is
-    /// deeper in that same trace. Without one it is the current span, and without that a context
-    /// that is already on the message.
+    /// Starts a publish span, and writes its context into the headers.
+    ///
+    /// Its parent is the last delivery replied to, or else a context that is already on the
+    /// message, or else the current span. The current span wins if it is in the same trace. The
+    /// span links to the others.
     pub(crate) fn publish(
         &self,
-        replied_to: Option<&Parent>,
-        headers: &impl Headers,
+        replied_to: &Parents,
+        headers: &mut impl HeadersMut,
     ) -> PublishSpan {
         let Some(pipelines) = self.pipelines() else {
             return PublishSpan::default();
         };
-        let current = Context::map_current(|cx| {
-            let depth = || cx.get::<Depth>().map_or(0, |depth| depth.0);
-            cx.has_active_span()
-                .then(|| Parent::of(cx.span().span_context(), depth()))?
-        });
-        let mut parent = match (replied_to, current) {
-            (Some(delivery), Some(current)) if current.ids.trace == delivery.ids.trace => {
-                Some(Parent {
-                    depth: delivery.depth,
-                    ..current
-                })
-            }
-            (Some(delivery), _) => Some(delivery.clone()),
-            (None, Some(current)) => Some(current),
-            (None, None) => trace_parent(headers).map(|ids| {
-                let copied = headers
-                    .get(HEADER)
-                    .and_then(|header| Stamp::from_header(header).ok());
-                Parent {
-                    state: self.incoming(Some(ids), headers),
-                    depth: copied.map_or(0, |stamp| depth_after(Some(&stamp))),
-                    ..Parent::remote(ids)
-                }
+        let link = |other: &Parent| Link::with_context(other.span_context());
+        let mut links: Vec<_> = replied_to.earlier.iter().map(link).collect();
+        let (current, mut baggage) = ambient();
+        let named = replied_to.last.clone().or_else(|| stored_parent(headers));
+        let mut parent = match (named, current) {
+            (Some(named), Some(current)) if current.ids.trace == named.ids.trace => Some(Parent {
+                depth: named.depth.max(current.depth),
+                carried: named.carried.or(current.carried),
+                ..current
             }),
+            (Some(named), Some(current)) => {
+                // The current baggage is that of another request.
+                baggage = None;
+                links.push(link(&current));
+                Some(named)
+            }
+            (named, current) => named.or(current),
         };
-        let mut builder = SpanBuilder::from_name("send").with_kind(SpanKind::Producer);
         if let Some(last) = parent.take_if(|parent| parent.depth >= MAX_DEPTH) {
-            builder = builder.with_links(vec![Link::with_context(last.span_context())]);
+            links.push(link(&last));
+            baggage = baggage.or_else(|| Some(last.carried?.context.clone()));
         }
-        let Started { own, span } = pipelines.start(builder, parent);
+        let mut builder = SpanBuilder::from_name("send").with_kind(SpanKind::Producer);
+        builder.links = (!links.is_empty()).then_some(links);
+        let Started { mut own, span } = pipelines.start(builder, parent);
+        if let Some((own, baggage)) = own.as_mut().zip(baggage) {
+            own.carry(baggage);
+        }
+        let injected = own.as_ref().map(|own| propagation::inject(own, headers));
         PublishSpan {
             own,
             span: span.map(Box::new),
+            injected: injected.unwrap_or_default(),
         }
     }
 
@@ -154,13 +163,13 @@ impl Tracing {
         }
     }
 
-    pub(crate) fn incoming(&self, trace: Option<TraceParent>, headers: &impl Headers) -> Incoming {
-        self.pipelines().and(trace)?;
-        str::from_utf8(headers.get(TRACESTATE)?)
-            .ok()?
-            .parse()
-            .ok()
-            .map(Box::new)
+    /// The span that published a message, and what travels with it.
+    #[inline]
+    pub(crate) fn extract(&self, headers: &impl Headers) -> (Option<TraceParent>, Incoming) {
+        match self.pipelines() {
+            Some(_) => propagation::extract(headers),
+            None => (trace_parent(headers), None),
+        }
     }
 
     /// Starts a process span as a child of the publish span, whatever span is current. A parent is
@@ -168,7 +177,7 @@ impl Tracing {
     pub(crate) fn process(
         &self,
         subject: &Subject<'_>,
-        state: Incoming,
+        carried: Incoming,
         event: EventId,
         status: Status,
         held: Option<Duration>,
@@ -181,12 +190,16 @@ impl Tracing {
         }
         let depth = depth_after(subject.stamp);
         let parent = subject.passage.trace.map(|ids| Parent {
-            state,
+            carried: carried.clone(),
             depth,
             ..Parent::remote(ids)
         });
         let builder = SpanBuilder::from_name("process").with_kind(SpanKind::Consumer);
-        let Started { own, span } = pipelines.start(builder, parent);
+        let Started { mut own, span } = pipelines.start(builder, parent);
+        // Baggage can come without a span.
+        if let Some((own, carried)) = own.as_mut().zip(carried) {
+            own.carry(carried.context.clone());
+        }
         let recording = span.map(|mut span| {
             pipelines.describe(&mut span, "process", subject);
             span.set_attribute(KeyValue::new("antecede.event", event.to_string()));
@@ -199,10 +212,55 @@ impl Tracing {
             if let Some(held) = held {
                 span.set_attribute(KeyValue::new("antecede.held_ms", held.as_secs_f64() * 1e3));
             }
-            Context::new().with_span(span)
+            own.as_ref()
+                .map(Parent::base)
+                .unwrap_or_default()
+                .with_span(span)
         });
         ProcessSpan { own, recording }
     }
+}
+
+/// The process spans of the deliveries that a publish replies to.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Parents {
+    last: Option<Parent>,
+    earlier: Vec<Parent>,
+}
+
+impl Parents {
+    pub(crate) fn add(&mut self, delivery: &ProcessSpan) {
+        if let Some(parent) = &delivery.own {
+            self.earlier.extend(self.last.replace(parent.clone()));
+        }
+    }
+}
+
+/// The context that the application has put on a message, or copied with its headers.
+fn stored_parent(headers: &impl Headers) -> Option<Parent> {
+    let (ids, carried) = propagation::extract(headers);
+    let parent = Parent::remote(ids?);
+    let copied = unquoted(headers, HEADER).and_then(|it| Stamp::from_header(it).ok());
+    Some(Parent {
+        carried,
+        depth: copied.map_or(0, |stamp| depth_after(Some(&stamp))),
+        ..parent
+    })
+}
+
+/// The current span, and the current context if it has baggage.
+fn ambient() -> (Option<Parent>, Option<Context>) {
+    Context::map_current(|cx| {
+        let span = cx.has_active_span().then(|| cx.span());
+        let parent = span.and_then(|span| Parent::of(span.span_context()));
+        let depth = cx.get::<Depth>().map_or(0, |depth| depth.0);
+        // Without its span, which must not be kept open.
+        let without_span = || cx.with_remote_span_context(SpanContext::NONE);
+        (
+            parent.map(|parent| Parent { depth, ..parent }),
+            (!cx.baggage().is_empty()).then(without_span),
+        )
+    })
 }
 
 /// The depth of whatever a message causes.
@@ -217,6 +275,8 @@ fn depth_after(message: Option<&Stamp>) -> u8 {
 pub(crate) struct PublishSpan {
     own: Option<Parent>,
     span: Option<Box<Span>>,
+    /// The headers that a propagator added.
+    injected: Vec<&'static str>,
 }
 
 impl PublishSpan {
@@ -228,19 +288,8 @@ impl PublishSpan {
         self.own.as_ref().map_or(0, |own| own.depth)
     }
 
-    pub(crate) fn inject(&self, headers: &mut impl HeadersMut) {
-        let Some(own) = &self.own else { return };
-        headers.set(TRACEPARENT, own.ids.to_header());
-        let is_printable = |state: &String| state.bytes().all(|byte| (b' '..=b'~').contains(&byte));
-        match own
-            .state
-            .as_ref()
-            .map(|state| state.header())
-            .filter(is_printable)
-        {
-            Some(state) if !state.is_empty() => headers.set(TRACESTATE, state),
-            _ => headers.remove(TRACESTATE),
-        }
+    pub(crate) fn injected(&self) -> &[&'static str] {
+        &self.injected
     }
 
     /// The client's error is left out: it can quote a payload or an address.
@@ -267,10 +316,6 @@ pub(crate) struct ProcessSpan {
 impl ProcessSpan {
     pub(crate) fn trace_parent(&self) -> Option<TraceParent> {
         self.own.as_ref().map(|own| own.ids.into())
-    }
-
-    pub(crate) fn as_parent(&self) -> Option<Parent> {
-        self.own.clone()
     }
 
     pub(crate) fn context(&self) -> Context {
@@ -300,6 +345,10 @@ impl Carrier {
             }
             .with_value(value),
         )
+    }
+
+    pub(crate) fn current() -> Self {
+        Self(Context::current())
     }
 
     pub(crate) fn current_value<T: Clone + 'static>() -> Option<T> {

@@ -117,6 +117,8 @@ impl<S: 'static> World<S> {
                     record(&(it.clone(), is_observer));
                 }
             });
+        // Each node stands for a process, so it shares no memory with the others.
+        let builder = builder.max_keys(100_000, 48 << 20);
         let node = set_up(builder.on_notice(self.notices.recorder()))
             .build()
             .unwrap();

@@ -1,12 +1,10 @@
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use futures_util::future::try_join_all;
-use hashlink::LinkedHashMap;
 use lapin::Result;
 use lapin::options::{BasicAckOptions, BasicNackOptions, BasicRejectOptions};
 use lapin::types::DeliveryTag;
-use parking_lot::Mutex;
+
+use crate::ledger::{Ledger, Verdict};
 
 /// A [`lapin::Acker`] whose `multiple` never passes a message that ordering holds.
 ///
@@ -23,7 +21,7 @@ impl Acker {
     /// As [`lapin::Acker::ack`].
     pub async fn ack(&self, options: BasicAckOptions) -> Result<bool> {
         match self.settles(options.multiple) {
-            Some(ackers) => ack_each(ackers).await,
+            Some(each) => self.ledger.settle_each(each, Verdict::Ack).await,
             None => self.raw.ack(options).await,
         }
     }
@@ -31,7 +29,7 @@ impl Acker {
     /// As [`lapin::Acker::nack`].
     pub async fn nack(&self, options: BasicNackOptions) -> Result<bool> {
         match self.settles(options.multiple) {
-            Some(ackers) => nack_each(ackers, options).await,
+            Some(each) => self.ledger.settle_each(each, options.into()).await,
             None => self.raw.nack(options).await,
         }
     }
@@ -47,89 +45,16 @@ impl Acker {
         fn usable(&self) -> bool;
     }
 
-    fn settles(&self, multiple: bool) -> Option<Vec<lapin::Acker>> {
+    fn settles(&self, multiple: bool) -> Option<Vec<(DeliveryTag, lapin::Acker)>> {
         // After a recovery, this tag may be another delivery's.
         self.raw
             .usable()
-            .then(|| self.ledger.settle(self.tag, multiple))?
+            .then(|| self.ledger.finish(self.tag, multiple))?
     }
 }
 
-/// A channel's unsettled deliveries in the order in which the application got them. It is kept
-/// only once a consumer of the channel is ordered.
-#[derive(Debug, Default)]
-pub(crate) struct Ledger {
-    unsettled: OnceLock<Mutex<LinkedHashMap<DeliveryTag, lapin::Acker>>>,
-    recoveries: AtomicU64,
-}
-
-impl Ledger {
-    pub(crate) fn open(&self) {
-        self.unsettled.get_or_init(Mutex::default);
+impl PartialEq for Acker {
+    fn eq(&self, other: &Self) -> bool {
+        self.raw == other.raw
     }
-
-    /// Voids every tag given out so far, as `basic_recover` does at the broker.
-    pub(crate) fn recover(&self) {
-        self.recoveries.fetch_add(1, Ordering::Relaxed);
-        self.settle(0, true);
-    }
-
-    pub(crate) fn recoveries(&self) -> u64 {
-        self.recoveries.load(Ordering::Relaxed)
-    }
-
-    pub(crate) fn enter(&self, tag: DeliveryTag, acker: &lapin::Acker) {
-        if let Some(mut unsettled) = self.unsettled.get().map(Mutex::lock) {
-            while unsettled.front().is_some_and(|(_, acker)| !acker.usable()) {
-                unsettled.pop_front();
-            }
-            unsettled.insert(tag, acker.clone());
-        }
-    }
-
-    /// Strikes a delivery off. For `multiple`, returns those to settle singly in its place.
-    pub(crate) fn settle(&self, tag: DeliveryTag, multiple: bool) -> Option<Vec<lapin::Acker>> {
-        let mut unsettled = self.unsettled.get()?.lock();
-        if !multiple {
-            unsettled.remove(&tag);
-            return None;
-        }
-        // Tag zero means all.
-        let count = match tag {
-            0 => unsettled.len(),
-            _ => unsettled
-                .keys()
-                .position(|&entered| entered == tag)
-                .map_or(0, |at| at + 1),
-        };
-        Some(
-            (0..count)
-                .filter_map(|_| unsettled.pop_front())
-                .map(|(_, acker)| acker)
-                .collect(),
-        )
-    }
-}
-
-pub(crate) async fn ack_each(ackers: Vec<lapin::Acker>) -> Result<bool> {
-    Ok(try_join_all(
-        ackers
-            .iter()
-            .map(|acker| acker.ack(BasicAckOptions::default())),
-    )
-    .await?
-    .contains(&true))
-}
-
-pub(crate) async fn nack_each(
-    ackers: Vec<lapin::Acker>,
-    options: BasicNackOptions,
-) -> Result<bool> {
-    let options = BasicNackOptions {
-        multiple: false,
-        ..options
-    };
-    Ok(try_join_all(ackers.iter().map(|acker| acker.nack(options)))
-        .await?
-        .contains(&true))
 }

@@ -1,7 +1,7 @@
 use std::pin::pin;
 use std::sync::Arc;
 
-use antecede::transport::{Subscription, Transaction};
+use antecede::transport::Subscription;
 use antecede::{Node, NodeId, Publisher, Stamping};
 use futures_util::FutureExt;
 use futures_util::future::maybe_done;
@@ -13,14 +13,17 @@ use lapin::types::{
 use lapin::{BasicProperties, ChannelStatus, Error, ExchangeKind, Queue, Result};
 use parking_lot::Mutex;
 
-use crate::acker::{Ledger, ack_each, nack_each};
-use crate::headers::{Outgoing, destination, route};
+use crate::headers::{Outgoing, destination, integer, route};
+use crate::ledger::{Ledger, Verdict};
 use crate::message::{BasicGetMessage, BasicReturnMessage};
 use crate::receiver::Receiver;
+use crate::returns::Returns;
 use crate::{Consumer, PublisherConfirm, SYSTEM};
 
 /// Queues polled with `basic_get` whose earlier messages are remembered.
 const MAX_POLLED_QUEUES: usize = 64;
+/// Queues declared with a delivery limit whose limit is remembered.
+const MAX_LIMITED_QUEUES: usize = 1024;
 
 /// A [`lapin::Channel`] that stamps what it sends and merges what it delivers.
 ///
@@ -33,11 +36,11 @@ pub struct Channel {
 
 #[derive(Debug)]
 struct Shared {
-    raw: lapin::Channel,
+    raw: Arc<lapin::Channel>,
     frame_max: usize,
-    transaction: Transaction,
     ledger: Arc<Ledger>,
     polled: Mutex<LruCache<(NodeId, ShortString), Subscription>>,
+    delivery_limits: Mutex<LruCache<ShortString, i64>>,
 }
 
 impl Channel {
@@ -46,13 +49,17 @@ impl Channel {
     /// # Errors
     /// As [`lapin::Connection::create_channel`].
     pub async fn open(connection: &lapin::Connection, node: &Node) -> Result<Self> {
+        let raw = Arc::new(connection.create_channel().await?);
         let shared = Shared {
-            raw: connection.create_channel().await?,
+            ledger: Arc::new(Ledger::new(
+                Arc::downgrade(&raw),
+                connection.events_listener(),
+            )),
+            raw,
             frame_max: Some(connection.configuration().frame_max() as usize)
                 .filter(|&max| max > 0)
                 .unwrap_or(usize::MAX),
-            transaction: Transaction::chained(),
-            ledger: Arc::default(),
+            delivery_limits: Mutex::new(LruCache::new(MAX_LIMITED_QUEUES)),
             polled: Mutex::new(LruCache::new(MAX_POLLED_QUEUES)),
         };
         Ok(Self {
@@ -77,6 +84,7 @@ impl Channel {
     ) -> Result<PublisherConfirm> {
         let destination = destination(exchange.as_str(), routing_key.as_str());
         let headers = Outgoing::new(properties, self.shared.frame_max);
+        let transaction = self.shared.ledger.publishes();
         let mut written = pin!(futures_util::future::MaybeDone::Gone);
         let publication = self.publisher.send(
             headers,
@@ -98,7 +106,7 @@ impl Channel {
                 if is_refused {
                     None
                 } else {
-                    self.shared.transaction.claim(publication)
+                    transaction.claim(publication)
                 }
             },
         );
@@ -122,12 +130,17 @@ impl Channel {
             .raw()
             .basic_consume(queue, consumer_tag, options, arguments)
             .await?;
+        let subscription = Subscription::new(self.publisher.node(), SYSTEM);
         Ok(Consumer {
+            receiver: self.receiver(raw.queue(), subscription, options.no_ack),
+            returns: Arc::new(Returns::new(&raw, &self.shared.ledger)),
+            delivery_limit: self
+                .shared
+                .delivery_limits
+                .lock()
+                .peek(&raw.queue())
+                .copied(),
             raw,
-            receiver: self.receiver(
-                Subscription::new(self.publisher.node(), SYSTEM),
-                options.no_ack,
-            ),
         })
     }
 
@@ -142,7 +155,7 @@ impl Channel {
         };
         let node = self.publisher.node();
         let subscription = {
-            let (mut polled, key) = (self.shared.polled.lock(), (node.id(), queue));
+            let (mut polled, key) = (self.shared.polled.lock(), (node.id(), queue.clone()));
             let subscription = polled
                 .remove(&key)
                 .unwrap_or_else(|| Subscription::new(node, SYSTEM));
@@ -150,7 +163,7 @@ impl Channel {
             subscription
         };
         let delivery = self
-            .receiver(subscription, options.no_ack)
+            .receiver(queue, subscription, options.no_ack)
             .deliver(raw.delivery);
         Ok(Some(BasicGetMessage {
             delivery,
@@ -164,8 +177,9 @@ impl Channel {
         delivery_tag: DeliveryTag,
         options: BasicAckOptions,
     ) -> Result<()> {
-        match self.shared.ledger.settle(delivery_tag, options.multiple) {
-            Some(ackers) => ack_each(ackers).await.map(|_| ()),
+        let ledger = &self.shared.ledger;
+        match ledger.finish(delivery_tag, options.multiple) {
+            Some(each) => ledger.settle_each(each, Verdict::Ack).await.map(drop),
             None => self.raw().basic_ack(delivery_tag, options).await,
         }
     }
@@ -176,8 +190,9 @@ impl Channel {
         delivery_tag: DeliveryTag,
         options: BasicNackOptions,
     ) -> Result<()> {
-        match self.shared.ledger.settle(delivery_tag, options.multiple) {
-            Some(ackers) => nack_each(ackers, options).await.map(|_| ()),
+        let ledger = &self.shared.ledger;
+        match ledger.finish(delivery_tag, options.multiple) {
+            Some(each) => ledger.settle_each(each, options.into()).await.map(drop),
             None => self.raw().basic_nack(delivery_tag, options).await,
         }
     }
@@ -188,7 +203,7 @@ impl Channel {
         delivery_tag: DeliveryTag,
         options: BasicRejectOptions,
     ) -> Result<()> {
-        self.shared.ledger.settle(delivery_tag, false);
+        self.shared.ledger.finish(delivery_tag, false);
         self.raw().basic_reject(delivery_tag, options).await
     }
 
@@ -209,24 +224,45 @@ impl Channel {
         self.raw()
             .tx_select()
             .await
-            .inspect(|()| self.shared.transaction.begin())
+            .inspect(|()| self.shared.ledger.begin_transactions())
     }
 
-    /// As [`lapin::Channel::tx_commit`].
+    /// As [`lapin::Channel::tx_commit`]. If its answer is lost, the publishes count as sent.
     pub async fn tx_commit(&self) -> Result<()> {
-        let result = self.raw().tx_commit().await;
-        match result {
-            Ok(()) => self.shared.transaction.commit(),
-            Err(_) => self.shared.transaction.abort(),
+        let ledger = &self.shared.ledger;
+        ledger.requeue(ledger.adopt(None)).await?;
+        let publishes = ledger.publishes();
+        if self.status().connected() {
+            publishes.committing();
         }
+        // An error ends the channel, and with it the transaction.
+        let result = self.raw().tx_commit().await;
         result
+            .inspect(|()| ledger.commit())
+            .inspect_err(|_| publishes.lose())
     }
 
     /// As [`lapin::Channel::tx_rollback`].
     pub async fn tx_rollback(&self) -> Result<()> {
         let result = self.raw().tx_rollback().await;
-        self.shared.transaction.abort();
+        self.shared.ledger.roll_back();
         result
+    }
+
+    /// As [`lapin::Channel::queue_declare`]. Ordering heeds an `x-delivery-limit` that is set here.
+    pub async fn queue_declare(
+        &self,
+        queue: ShortString,
+        options: QueueDeclareOptions,
+        arguments: FieldTable,
+    ) -> Result<Queue> {
+        let limit = integer(&arguments, "x-delivery-limit");
+        let queue = self.raw().queue_declare(queue, options, arguments).await?;
+        if let Some(limit) = limit {
+            let mut limits = self.shared.delivery_limits.lock();
+            limits.insert(queue.name().clone(), limit);
+        }
+        Ok(queue)
     }
 
     antecede::__forward! { "lapin::Channel" at [shared.raw];
@@ -257,9 +293,6 @@ impl Channel {
             &self, destination: ShortString, source: ShortString, routing_key: ShortString,
             options: ExchangeUnbindOptions, arguments: FieldTable
         ) -> Result<()>;
-        async fn queue_declare(
-            &self, queue: ShortString, options: QueueDeclareOptions, arguments: FieldTable
-        ) -> Result<Queue>;
         async fn queue_bind(
             &self, queue: ShortString, exchange: ShortString, routing_key: ShortString,
             options: QueueBindOptions, arguments: FieldTable
@@ -274,8 +307,9 @@ impl Channel {
             -> Result<MessageCount>;
     }
 
-    fn receiver(&self, subscription: Subscription, no_ack: bool) -> Receiver {
+    fn receiver(&self, queue: ShortString, subscription: Subscription, no_ack: bool) -> Receiver {
         Receiver {
+            queue,
             subscription: subscription.into(),
             ledger: self.shared.ledger.clone(),
             no_ack,

@@ -52,14 +52,15 @@ impl Headers for Outgoing {
 impl HeadersMut for Outgoing {
     fn set(&mut self, name: &'static str, value: String) {
         self.only_ours = self.only_ours.map(|bytes| bytes + name.len() + value.len());
+        self.remove(name);
         self.table
             .insert(name.into(), AMQPValue::LongString(value.into()));
     }
 
     fn remove(&mut self, name: &'static str) {
-        if self.table.contains_key(name) {
+        if self.get(name).is_some() {
             let mut rest = self.table.inner().clone();
-            rest.remove(name);
+            rest.retain(|key, _| !key.as_str().eq_ignore_ascii_case(name));
             self.table = rest.into();
         }
     }
@@ -82,19 +83,46 @@ impl HeadersMut for Outgoing {
 
 /// Other clients relay text as a long string or as bytes.
 fn bytes<'a>(table: &'a FieldTable, name: &str) -> Option<&'a [u8]> {
-    Some(match table.inner().get(name)? {
+    let mut all = table.inner().iter();
+    let (_, value) = all.rfind(|(key, _)| key.as_str().eq_ignore_ascii_case(name))?;
+    Some(match value {
         AMQPValue::LongString(text) => text.as_bytes(),
         AMQPValue::ByteArray(bytes) => bytes.as_slice(),
         _ => &[],
     })
 }
 
-/// `exchange:routing key`, as OpenTelemetry names it; for the default exchange, the key alone.
+/// An integer of any width.
+pub(crate) fn integer(table: &FieldTable, name: &str) -> Option<i64> {
+    Some(match *table.inner().get(name)? {
+        AMQPValue::ShortShortInt(value) => value.into(),
+        AMQPValue::ShortShortUInt(value) => value.into(),
+        AMQPValue::ShortInt(value) => value.into(),
+        AMQPValue::ShortUInt(value) => value.into(),
+        AMQPValue::LongInt(value) => value.into(),
+        AMQPValue::LongUInt(value) => value.into(),
+        AMQPValue::LongLongInt(value) => value,
+        _ => return None,
+    })
+}
+
+/// A delivery's offset, if it comes from a stream queue.
+pub(crate) fn stream_offset(properties: &BasicProperties) -> Option<i64> {
+    integer(properties.headers().as_ref()?, "x-stream-offset")
+}
+
+/// How often a quorum queue has delivered a message before.
+pub(crate) fn delivery_count(properties: &BasicProperties) -> u64 {
+    let count = || integer(properties.headers().as_ref()?, "x-delivery-count");
+    count().map_or(0, |count| count.try_into().unwrap_or(0))
+}
+
+/// As OpenTelemetry names it: `exchange:routing key`, or whichever of the two is not empty.
 pub(crate) fn destination(exchange: &str, routing_key: &str) -> String {
-    if exchange.is_empty() {
-        routing_key.to_owned()
-    } else {
-        [exchange, ":", routing_key].concat()
+    match (exchange, routing_key) {
+        ("", "") => "amq.default".to_owned(),
+        (name, "") | ("", name) => name.to_owned(),
+        _ => [exchange, ":", routing_key].concat(),
     }
 }
 

@@ -33,8 +33,10 @@ mod confirm;
 mod connection;
 mod consumer;
 mod headers;
+mod ledger;
 pub mod message;
 mod receiver;
+mod returns;
 
 pub use antecede::Stamping;
 

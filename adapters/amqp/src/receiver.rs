@@ -4,10 +4,10 @@ use std::fmt;
 use std::sync::Arc;
 
 use antecede::transport::{Arrival, KeyedSubscription};
+use lapin::types::ShortString;
 
-use crate::Acker;
-use crate::acker::Ledger;
-use crate::headers::{Incoming, destination, route};
+use crate::headers::{Incoming, destination, route, stream_offset};
+use crate::ledger::Ledger;
 use crate::message::Delivery;
 
 type KeyFunction = dyn Fn(&lapin::message::Delivery) -> Option<String> + Send + Sync;
@@ -16,48 +16,26 @@ type KeyFunction = dyn Fn(&lapin::message::Delivery) -> Option<String> + Send + 
 pub(crate) struct Receiver {
     pub(crate) subscription: KeyedSubscription<KeyFunction>,
     pub(crate) ledger: Arc<Ledger>,
+    pub(crate) queue: ShortString,
     pub(crate) no_ack: bool,
 }
 
 impl Receiver {
     pub(crate) fn read(&self, raw: &lapin::message::Delivery) -> Arrival {
         let destination = destination(raw.exchange.as_str(), raw.routing_key.as_str());
-        self.subscription.read(
-            raw,
-            &Incoming(&raw.properties),
-            route(&destination).body(&raw.data),
-        )
+        let mut route = route(&destination).body(&raw.data);
+        if let Some(offset) = stream_offset(&raw.properties) {
+            route = route.stream_offset(self.queue.as_str(), offset);
+        }
+        self.subscription
+            .read(raw, &Incoming(&raw.properties), route)
     }
 
     pub(crate) fn hand_over(&self, raw: lapin::message::Delivery, arrival: Arrival) -> Delivery {
-        let lapin::message::Delivery {
-            delivery_tag,
-            exchange,
-            routing_key,
-            redelivered,
-            properties,
-            data,
-            acker,
-        } = raw;
         if !self.no_ack {
-            self.ledger.enter(delivery_tag, &acker);
+            self.ledger.hand_over(raw.delivery_tag, &raw.acker);
         }
-        let acker = Acker {
-            raw: acker,
-            tag: delivery_tag,
-            ledger: self.ledger.clone(),
-        };
-        let causality = self.subscription.hand_over(arrival);
-        Delivery {
-            delivery_tag,
-            exchange,
-            routing_key,
-            redelivered,
-            properties,
-            data,
-            acker,
-            causality,
-        }
+        Delivery::new(raw, self.subscription.hand_over(arrival), &self.ledger)
     }
 
     pub(crate) fn deliver(&self, raw: lapin::message::Delivery) -> Delivery {

@@ -1,6 +1,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use antecede::Node;
 use rdkafka::consumer::{ConsumerContext, DefaultConsumerContext, base_consumer as raw};
 use rdkafka::error::KafkaResult;
 use rdkafka::util::Timeout;
@@ -13,6 +14,10 @@ pub type BaseConsumer<C = DefaultConsumerContext> = Wrapped<raw::BaseConsumer<C>
 
 impl<C: ConsumerContext> Client for raw::BaseConsumer<C> {
     type Role = Receiver;
+
+    fn role(&self, node: &Node) -> Receiver {
+        Receiver::new(node)
+    }
 }
 
 impl<C: ConsumerContext> BaseConsumer<C> {

@@ -1,11 +1,10 @@
 //! What both consumers share: the one way in, and rdkafka's `Consumer` trait.
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use antecede::Node;
-use antecede::transport::{Arrival, KeyedSubscription, Route, Subscription};
-use parking_lot::Mutex;
+use antecede::transport::{Arrival, KeyedSubscription, Partition, Route, Subscription};
 use rdkafka::consumer::{
     CommitMode, Consumer, ConsumerContext, ConsumerGroupMetadata, RebalanceProtocol,
 };
@@ -17,7 +16,8 @@ use rdkafka::util::Timeout;
 use rdkafka::{Offset, TopicPartitionList};
 
 use crate::ffi::Incoming;
-use crate::offsets::{Offsets, Partition};
+use crate::holdings::Holdings;
+use crate::offsets::{at, number, place};
 use crate::{BorrowedMessage, Client, Role, SYSTEM, Wrapped};
 
 type KeyFunction = dyn Fn(&raw::BorrowedMessage<'_>) -> Option<String> + Send + Sync;
@@ -26,19 +26,19 @@ type KeyFunction = dyn Fn(&raw::BorrowedMessage<'_>) -> Option<String> + Send + 
 pub struct Receiver {
     subscription: KeyedSubscription<KeyFunction>,
     /// Kept only once the consumer is ordered.
-    pub(crate) offsets: OnceLock<Mutex<Offsets>>,
+    pub(crate) holdings: OnceLock<Arc<Holdings>>,
 }
 
-impl Role for Receiver {
-    fn new(node: &Node) -> Self {
-        Self {
-            subscription: Subscription::new(node, SYSTEM).into(),
-            offsets: OnceLock::new(),
-        }
-    }
-}
+impl Role for Receiver {}
 
 impl Receiver {
+    pub(crate) fn new(node: &Node) -> Self {
+        Self {
+            subscription: Subscription::new(node, SYSTEM).into(),
+            holdings: OnceLock::new(),
+        }
+    }
+
     pub(crate) fn read(&self, raw: &raw::BorrowedMessage<'_>) -> Arrival {
         let route = Route::new(raw.topic())
             .record_key(raw.key())
@@ -70,45 +70,46 @@ impl Receiver {
         Ok(self.hand_over(raw, arrival))
     }
 
-    /// `None` unless the consumer is ordered.
-    pub(crate) fn partition<T>(
-        &self,
-        topic: &str,
-        partition: i32,
-        with: impl FnOnce(&mut Partition) -> T,
-    ) -> Option<T> {
-        Some(with(self.offsets.get()?.lock().partition(topic, partition)))
-    }
-
-    /// Drops what a seek makes the client deliver again. Other targets show when they arrive.
+    /// Takes back what a seek makes the client deliver again. Other targets show when they arrive.
     fn sought(&self, topic: &str, partition: i32, target: Offset) {
-        match target {
-            Offset::Beginning => self.partition(topic, partition, |it| it.rewind(0)),
-            Offset::Offset(offset) => self.partition(topic, partition, |it| it.rewind(offset)),
-            _ => None,
-        };
+        let offset = number(target).or((target == Offset::Beginning).then_some(0));
+        if let Some(holdings) = self.holdings.get() {
+            holdings.sought(topic, partition, offset);
+        }
     }
 
-    /// On an ordered consumer, a copy of the list with each position passed through `limit`.
+    /// A copy of the list. On an ordered consumer, each position is passed through `limit`.
     fn limited(
         &self,
         list: &TopicPartitionList,
-        limit: fn(&mut Partition, i64) -> i64,
-    ) -> KafkaResult<Option<TopicPartitionList>> {
-        let Some(mut offsets) = self.offsets.get().map(Mutex::lock) else {
-            return Ok(None);
-        };
+        limit: fn(&mut Partition, Option<u64>) -> Option<u64>,
+    ) -> KafkaResult<TopicPartitionList> {
         let list = list.clone();
+        let Some(holdings) = self.holdings.get() else {
+            return Ok(list);
+        };
         for mut element in list.elements() {
-            if let Offset::Offset(position) = element.offset() {
-                let position = limit(
-                    offsets.partition(element.topic(), element.partition()),
-                    position,
-                );
-                element.set_offset(Offset::Offset(position))?;
+            let limit = |it: &mut Partition| limit(it, number(element.offset()));
+            if let Some(position) = holdings.with(element.topic(), element.partition(), limit) {
+                element.set_offset(at(position))?;
             }
         }
-        Ok(Some(list))
+        Ok(list)
+    }
+
+    /// What to commit for a list of positions.
+    fn at_positions(&self, list: &TopicPartitionList) -> KafkaResult<TopicPartitionList> {
+        self.limited(list, |it, position| Some(it.commit(position?).position))
+    }
+
+    /// What to commit for a message. `None` unless the consumer is ordered.
+    fn after(&self, (topic, partition, offset): (&str, i32, u64)) -> Option<TopicPartitionList> {
+        let holdings = self.holdings.get()?;
+        let commit = holdings.with(topic, partition, |it| it.commit_message(offset));
+        let mut list = TopicPartitionList::with_capacity(1);
+        list.add_partition_offset(topic, partition, at(commit.position))
+            .ok()?;
+        Some(list)
     }
 }
 
@@ -127,12 +128,6 @@ impl<T: Client<Role = Receiver>> Wrapped<T> {
     }
 }
 
-fn after(topic: &str, partition: i32, offset: i64) -> KafkaResult<TopicPartitionList> {
-    let mut list = TopicPartitionList::with_capacity(1);
-    list.add_partition_offset(topic, partition, Offset::Offset(offset + 1))?;
-    Ok(list)
-}
-
 macro_rules! forward {
     ($(fn $name:ident$(<$timeout:ident>)?($($arg:ident: $type:ty),*) $(-> $output:ty)?;)*) => {$(
         fn $name$(<$timeout: Into<Timeout>>)?(&self, $($arg: $type),*) $(-> $output)? {
@@ -145,13 +140,7 @@ macro_rules! forward {
 /// message.
 impl<T: Client<Role = Receiver> + Consumer<C>, C: ConsumerContext> Consumer<C> for Wrapped<T> {
     fn commit(&self, list: &TopicPartitionList, mode: CommitMode) -> KafkaResult<()> {
-        self.raw.commit(
-            self.role
-                .limited(list, Partition::commit)?
-                .as_ref()
-                .unwrap_or(list),
-            mode,
-        )
+        self.raw.commit(&self.role.at_positions(list)?, mode)
     }
 
     fn commit_message(
@@ -159,34 +148,27 @@ impl<T: Client<Role = Receiver> + Consumer<C>, C: ConsumerContext> Consumer<C> f
         message: &raw::BorrowedMessage<'_>,
         mode: CommitMode,
     ) -> KafkaResult<()> {
-        match self.role.offsets.get() {
-            Some(_) => self.commit(
-                &after(message.topic(), message.partition(), message.offset())?,
-                mode,
-            ),
+        match self.role.after(place(message)) {
+            Some(list) => self.raw.commit(&list, mode),
             None => self.raw.commit_message(message, mode),
         }
     }
 
     fn store_offsets(&self, list: &TopicPartitionList) -> KafkaResult<()> {
-        self.raw.store_offsets(
-            self.role
-                .limited(list, Partition::commit)?
-                .as_ref()
-                .unwrap_or(list),
-        )
+        self.raw.store_offsets(&self.role.at_positions(list)?)
     }
 
     fn store_offset(&self, topic: &str, partition: i32, offset: i64) -> KafkaResult<()> {
-        match self.role.offsets.get() {
-            Some(_) => self.store_offsets(&after(topic, partition, offset)?),
+        let after = |offset| self.role.after((topic, partition, offset));
+        match offset.try_into().ok().and_then(after) {
+            Some(list) => self.raw.store_offsets(&list),
             None => self.raw.store_offset(topic, partition, offset),
         }
     }
 
     fn store_offset_from_message(&self, message: &raw::BorrowedMessage<'_>) -> KafkaResult<()> {
-        match self.role.offsets.get() {
-            Some(_) => self.store_offset(message.topic(), message.partition(), message.offset()),
+        match self.role.after(place(message)) {
+            Some(list) => self.raw.store_offsets(&list),
             None => self.raw.store_offset_from_message(message),
         }
     }
@@ -221,11 +203,15 @@ impl<T: Client<Role = Receiver> + Consumer<C>, C: ConsumerContext> Consumer<C> f
     }
 
     fn position(&self) -> KafkaResult<TopicPartitionList> {
-        let list = self.raw.position()?;
-        Ok(self
-            .role
-            .limited(&list, |partition, position| partition.behind_held(position))?
-            .unwrap_or(list))
+        self.role
+            .limited(&self.raw.position()?, Partition::position)
+    }
+
+    fn pause(&self, partitions: &TopicPartitionList) -> KafkaResult<()> {
+        if let Some(holdings) = self.role.holdings.get() {
+            holdings.leave_paused(partitions);
+        }
+        self.raw.pause(partitions)
     }
 
     forward! {
@@ -250,7 +236,6 @@ impl<T: Client<Role = Receiver> + Consumer<C>, C: ConsumerContext> Consumer<C> f
         fn fetch_metadata<W>(topic: Option<&str>, timeout: W) -> KafkaResult<Metadata>;
         fn fetch_watermarks<W>(topic: &str, partition: i32, timeout: W) -> KafkaResult<(i64, i64)>;
         fn fetch_group_list<W>(group: Option<&str>, timeout: W) -> KafkaResult<GroupList>;
-        fn pause(partitions: &TopicPartitionList) -> KafkaResult<()>;
         fn resume(partitions: &TopicPartitionList) -> KafkaResult<()>;
         fn rebalance_protocol() -> RebalanceProtocol;
     }

@@ -1,22 +1,22 @@
 use std::fmt;
 use std::pin::Pin;
-use std::sync::{Arc, Weak};
 use std::task::{Context, Poll, ready};
 use std::time::{Duration, Instant};
 
+use antecede::Node;
 use antecede::transport::Publication;
 use futures_channel::oneshot::Canceled;
 use futures_util::FutureExt;
 use rdkafka::Timestamp;
 use rdkafka::client::{ClientContext, DefaultClientContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::{Message, OwnedHeaders, OwnedMessage, ToBytes};
+use rdkafka::message::{OwnedMessage, ToBytes};
 use rdkafka::producer::future_producer::OwnedDeliveryResult;
-use rdkafka::producer::{self as raw, FutureRecord};
+use rdkafka::producer::{self as raw, FutureRecord, Producer};
 use rdkafka::util::{AsyncRuntime, DefaultRuntime, Timeout};
 
-use crate::ffi::Outgoing;
-use crate::producer::{Sender, attempt};
+use crate::outcome::may_be_written;
+use crate::producer::Sender;
 use crate::{Client, Wrapped};
 
 /// As often as rdkafka's own `send` tries a full queue.
@@ -26,8 +26,12 @@ const RETRY_INTERVAL: Duration = Duration::from_millis(100);
 pub type FutureProducer<C = DefaultClientContext, R = DefaultRuntime> =
     Wrapped<raw::FutureProducer<C, R>>;
 
-impl<C: ClientContext + 'static, R> Client for raw::FutureProducer<C, R> {
+impl<C: ClientContext + 'static, R: AsyncRuntime> Client for raw::FutureProducer<C, R> {
     type Role = Sender;
+
+    fn role(&self, node: &Node) -> Sender {
+        Sender::new(self.client(), node)
+    }
 }
 
 impl<C: ClientContext + 'static, R: AsyncRuntime> FutureProducer<C, R> {
@@ -65,14 +69,10 @@ impl<C: ClientContext + 'static, R: AsyncRuntime> FutureProducer<C, R> {
         &self,
         record: FutureRecord<'a, K, P>,
     ) -> Result<DeliveryFuture, (KafkaError, FutureRecord<'a, K, P>)> {
-        let (raw, publication) = self
-            .role
-            .send(record, |record| self.raw.send_result(record))?;
-        Ok(DeliveryFuture {
-            raw,
-            publication,
-            producer: Arc::downgrade(&self.raw) as _,
-        })
+        let (raw, publication) = self.role.send(self.raw.client(), record, |record| {
+            self.raw.send_result(record)
+        })?;
+        Ok(DeliveryFuture { raw, publication })
     }
 
     antecede::__forward! { "rdkafka::producer::FutureProducer" at [raw];
@@ -108,12 +108,9 @@ fn into_message<K: ToBytes + ?Sized, P: ToBytes + ?Sized>(
 }
 
 /// An [`rdkafka::producer::DeliveryFuture`] that also tells the node when a record failed.
-///
-/// If the topic refuses the record for its size, it is sent once more without the stamp.
 pub struct DeliveryFuture {
     raw: raw::DeliveryFuture,
     publication: Option<Publication>,
-    producer: Weak<dyn Resend>,
 }
 
 impl Future for DeliveryFuture {
@@ -121,66 +118,16 @@ impl Future for DeliveryFuture {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Self::Output> {
         let this = self.get_mut();
-        loop {
-            let result = ready!(this.raw.poll_unpin(cx))?;
-            if let (Err((error, message)), Some(publication)) = (&result, &mut this.publication)
-                && let Some(bare) =
-                    publication.retry(attempt(error), || Outgoing(message.headers().cloned()))
-            {
-                if let Some(resent) = this
-                    .producer
-                    .upgrade()
-                    .and_then(|it| it.resend(message, bare.0))
-                {
-                    this.raw = resent;
-                    continue;
-                }
-                this.publication
-                    .take()
-                    .into_iter()
-                    .for_each(Publication::failed);
-            }
-            // It counts as its last attempt ended.
-            this.publication = None;
-            return Poll::Ready(Ok(result));
+        let result = ready!(this.raw.poll_unpin(cx));
+        if let Some(publication) = this.publication.take() {
+            publication.settle(!matches!(&result, Ok(Err((error, _))) if !may_be_written(error)));
         }
+        Poll::Ready(result)
     }
 }
 
 impl fmt::Debug for DeliveryFuture {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("DeliveryFuture").finish_non_exhaustive()
-    }
-}
-
-/// A producer with its type parameters erased.
-trait Resend: Send + Sync {
-    fn resend(
-        &self,
-        message: &OwnedMessage,
-        headers: Option<OwnedHeaders>,
-    ) -> Option<raw::DeliveryFuture>;
-}
-
-impl<C: ClientContext + 'static, R: AsyncRuntime> Resend for raw::FutureProducer<C, R> {
-    fn resend(
-        &self,
-        message: &OwnedMessage,
-        headers: Option<OwnedHeaders>,
-    ) -> Option<raw::DeliveryFuture> {
-        let (topic, partition, timestamp) = (
-            message.topic(),
-            Some(message.partition()),
-            message.timestamp().to_millis(),
-        );
-        self.send_result(FutureRecord {
-            topic,
-            partition,
-            payload: message.payload(),
-            key: message.key(),
-            timestamp,
-            headers,
-        })
-        .ok()
     }
 }

@@ -28,14 +28,20 @@ mod base_consumer;
 mod consumer;
 #[allow(
     unsafe_code,
-    reason = "rdkafka panics on header names that are not UTF-8, and hides a client's settings"
+    reason = "rdkafka panics on header names that are not UTF-8, and hides settings"
 )]
 mod ffi;
 mod future_producer;
+mod holdings;
+mod limits;
+mod marks;
 mod message;
 mod offsets;
+mod outcome;
 mod producer;
+mod reporting;
 mod stream_consumer;
+mod transactions;
 
 use std::fmt;
 use std::sync::Arc;
@@ -45,8 +51,9 @@ pub use antecede::Stamping;
 
 pub use self::base_consumer::{BaseConsumer, Iter, PartitionQueue};
 pub use self::future_producer::{DeliveryFuture, FutureProducer};
-pub use self::message::BorrowedMessage;
-pub use self::producer::{BaseProducer, ThreadedProducer};
+pub use self::message::{BorrowedMessage, OwnedMessage};
+pub use self::producer::{BaseProducer, ThreadedProducer, create_reporting};
+pub use self::reporting::Reporting;
 pub use self::stream_consumer::{MessageStream, StreamConsumer, StreamPartitionQueue};
 
 const SYSTEM: &str = "kafka";
@@ -54,8 +61,8 @@ const SYSTEM: &str = "kafka";
 /// Makes a producer stamp what it sends, or a consumer merge what it delivers, as `node`.
 pub fn wrap<T: Client>(client: T, node: &Node) -> Wrapped<T> {
     Wrapped {
+        role: client.role(node),
         raw: Arc::new(client),
-        role: T::Role::new(node),
     }
 }
 
@@ -63,8 +70,9 @@ pub fn wrap<T: Client>(client: T, node: &Node) -> Wrapped<T> {
 ///
 /// Clones of a producer share it and the node, and [`Stamping`] adds keys, a basis and scopes.
 pub struct Wrapped<T: Client> {
-    raw: Arc<T>,
+    /// It is dropped first, because it can hold parts of the client.
     role: T::Role,
+    raw: Arc<T>,
 }
 
 impl<T: Client> Wrapped<T> {
@@ -86,13 +94,14 @@ impl<T: Client> fmt::Debug for Wrapped<T> {
 pub trait Client {
     #[doc(hidden)]
     type Role: Role;
+
+    #[doc(hidden)]
+    fn role(&self, node: &Node) -> Self::Role;
 }
 
 use sealed::Role;
 
 mod sealed {
     /// What wrapping adds to a producer, or to a consumer.
-    pub trait Role {
-        fn new(node: &antecede::Node) -> Self;
-    }
+    pub trait Role {}
 }

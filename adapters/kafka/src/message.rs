@@ -13,9 +13,17 @@ pub struct BorrowedMessage<'a> {
 }
 
 impl BorrowedMessage<'_> {
-    /// Its status, stamp and findings. Clone it to keep it beside a detached message.
+    /// Its status, stamp and findings.
     pub fn causality(&self) -> &Causality {
         &self.causality
+    }
+
+    /// A copy that can go to another task. The client's own `detach` leaves the causality behind.
+    pub fn detach_with_causality(&self) -> OwnedMessage {
+        OwnedMessage {
+            raw: self.raw.detach(),
+            causality: self.causality.clone(),
+        }
     }
 }
 
@@ -28,6 +36,40 @@ impl<'a> Deref for BorrowedMessage<'a> {
 }
 
 impl AsRef<Causality> for BorrowedMessage<'_> {
+    fn as_ref(&self) -> &Causality {
+        &self.causality
+    }
+}
+
+/// An [`rdkafka::message::OwnedMessage`] with what its delivery showed. It dereferences to that
+/// type.
+#[derive(Clone, Debug)]
+pub struct OwnedMessage {
+    pub(crate) raw: raw::OwnedMessage,
+    causality: Causality,
+}
+
+impl OwnedMessage {
+    /// Its status, stamp and findings.
+    pub fn causality(&self) -> &Causality {
+        &self.causality
+    }
+
+    /// The client's own message, for code that names that type.
+    pub fn into_parts(self) -> (raw::OwnedMessage, Causality) {
+        (self.raw, self.causality)
+    }
+}
+
+impl Deref for OwnedMessage {
+    type Target = raw::OwnedMessage;
+
+    fn deref(&self) -> &Self::Target {
+        &self.raw
+    }
+}
+
+impl AsRef<Causality> for OwnedMessage {
     fn as_ref(&self) -> &Causality {
         &self.causality
     }

@@ -1,22 +1,21 @@
 use std::fmt;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::task::{Context, Poll};
+use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
-use antecede::ConfigError;
-use antecede::transport::{Arrival, Source, Taken};
+use antecede::transport::{Arrival, Claim, Source, Taken};
+use antecede::{ConfigError, Node};
 use futures_util::{Stream, StreamExt};
-use parking_lot::Mutex;
 use rdkafka::consumer::{
     Consumer, ConsumerContext, DefaultConsumerContext, stream_consumer as raw,
 };
 use rdkafka::error::KafkaResult;
 use rdkafka::util::DefaultRuntime;
-use rdkafka::{Message, Offset, TopicPartitionList};
 
 use crate::consumer::Receiver;
-use crate::offsets::Partition;
+use crate::holdings::Holdings;
+use crate::offsets::place;
 use crate::{BorrowedMessage, Client, Wrapped, ffi};
 
 /// A wrapped [`rdkafka::consumer::StreamConsumer`].
@@ -25,12 +24,16 @@ pub type StreamConsumer<C = DefaultConsumerContext, R = DefaultRuntime> =
 
 impl<C: ConsumerContext, R> Client for raw::StreamConsumer<C, R> {
     type Role = Receiver;
+
+    fn role(&self, node: &Node) -> Receiver {
+        Receiver::new(node)
+    }
 }
 
 impl<C: ConsumerContext + 'static, R> StreamConsumer<C, R> {
     /// As [`rdkafka::consumer::StreamConsumer::recv`], merged. Cancel safe.
     pub async fn recv(&self) -> KafkaResult<BorrowedMessage<'_>> {
-        self.role.deliver(self.raw.recv().await)
+        self.stream().recv().await
     }
 
     /// As [`rdkafka::consumer::StreamConsumer::stream`]. It is also a source for
@@ -64,7 +67,7 @@ pub struct StreamPartitionQueue<C: ConsumerContext, R = DefaultRuntime> {
 impl<C: ConsumerContext, R> StreamPartitionQueue<C, R> {
     /// The partition's next message, merged. Cancel safe.
     pub async fn recv(&self) -> KafkaResult<BorrowedMessage<'_>> {
-        self.consumer.role.deliver(self.raw.recv().await)
+        self.stream().recv().await
     }
 
     /// The partition's messages.
@@ -93,9 +96,18 @@ impl<'a, C: ConsumerContext, R> Stream for MessageStream<'a, C, R> {
     type Item = KafkaResult<BorrowedMessage<'a>>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.raw
-            .poll_next_unpin(cx)
-            .map(|raw| Some(self.consumer.role.deliver(raw?)))
+        while let Some(next) = ready!(self.raw.poll_next_unpin(cx)) {
+            let holdings = self.consumer.role.holdings.get();
+            let Some((holdings, message)) = holdings.zip(next.as_ref().ok()) else {
+                return Poll::Ready(Some(self.consumer.role.deliver(next)));
+            };
+            // An ordered stream may have left messages behind, so commits still need an account.
+            if let Some(claim) = holdings.take(self.consumer.raw(), message)? {
+                holdings.hand_over(self.consumer.raw(), message, claim);
+                return Poll::Ready(Some(self.consumer.role.deliver(next)));
+            }
+        }
+        Poll::Ready(None)
     }
 }
 
@@ -103,8 +115,8 @@ impl<'a, C: ConsumerContext, R> Stream for MessageStream<'a, C, R> {
 #[derive(Debug)]
 pub struct Unmerged<'a> {
     message: rdkafka::message::BorrowedMessage<'a>,
-    /// Tells it from a later copy at the same offset.
-    ticket: u64,
+    /// `None` if the application has had it already.
+    claim: Option<Claim>,
 }
 
 impl<'a, C: ConsumerContext, R: Send + Sync> Source for MessageStream<'a, C, R> {
@@ -112,66 +124,64 @@ impl<'a, C: ConsumerContext, R: Send + Sync> Source for MessageStream<'a, C, R> 
     type Item = KafkaResult<BorrowedMessage<'a>>;
 
     fn prepare_to_hold(&mut self) -> Result<(), ConfigError> {
-        if !ffi::is_off(self.consumer.client(), "enable.auto.offset.store") {
+        let setting = |name| ffi::setting(self.consumer.client(), name);
+        if setting(c"enable.auto.offset.store").is_none_or(|value| value != "false") {
             return Err(ConfigError::new(
                 "this Kafka consumer cannot be ordered: it would commit the offsets of held \
                  messages; set `enable.auto.offset.store` to false, and call \
                  `store_offset_from_message` after each message",
             ));
         }
-        self.consumer.role.offsets.get_or_init(Mutex::default);
+        let holdings = &self.consumer.role.holdings;
+        holdings.get_or_init(|| Holdings::new(setting(c"group.id").unwrap_or_default()));
         Ok(())
     }
 
     fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Self::Raw, Self::Item>>> {
-        let receiver = &self.consumer.role;
-        let taken = self.raw.poll_next_unpin(cx).map_ok(|raw| {
-            let ticket =
-                receiver.partition(raw.topic(), raw.partition(), |it| it.take(raw.offset()));
-            Unmerged {
-                message: raw,
-                ticket: ticket.unwrap_or_default(),
+        let next = ready!(self.raw.poll_next_unpin(cx));
+        let take = |message| {
+            let claim = match self.consumer.role.holdings.get() {
+                Some(holdings) => holdings.take(self.consumer.raw(), &message)?,
+                None => None,
+            };
+            Ok(Unmerged { message, claim })
+        };
+        let read = |raw: &Unmerged<'_>| {
+            let mut arrival = self.consumer.role.read(&raw.message);
+            if raw.claim.is_none() {
+                arrival.mark_finished();
             }
-        });
-        taken.map(|next| Some(Taken::from_result(next?, |raw| receiver.read(&raw.message))))
+            arrival
+        };
+        Poll::Ready(next.map(|next| Taken::from_result(next.and_then(take), read)))
     }
 
     fn still_holds(&mut self, raw: &Self::Raw, arrival: &Arrival) -> bool {
-        let (topic, partition) = (raw.message.topic(), raw.message.partition());
-        // Rebalance callbacks are fixed when a consumer is made, so the assignment is asked.
-        let is_lost =
-            |assigned: TopicPartitionList| assigned.find_partition(topic, partition).is_none();
-        if arrival.was_held() && self.holds(raw) && self.consumer.assignment().is_ok_and(is_lost) {
-            self.consumer
-                .role
-                .partition(topic, partition, Partition::revoke);
-        }
-        self.holds(raw)
+        self.custody_of(raw).is_none_or(|(holdings, claim)| {
+            holdings.may_hand_over(self.consumer.raw(), &raw.message, claim, arrival.was_held())
+        })
     }
 
-    fn hand_over(
-        &mut self,
-        Unmerged { message: raw, .. }: Self::Raw,
-        arrival: Arrival,
-    ) -> Self::Item {
-        self.consumer
-            .role
-            .partition(raw.topic(), raw.partition(), |it| {
-                it.hand_over(raw.offset())
-            });
-        Ok(self.consumer.role.hand_over(raw, arrival))
+    fn hand_over(&mut self, raw: Self::Raw, arrival: Arrival) -> Self::Item {
+        if let Some((holdings, claim)) = self.custody_of(&raw) {
+            holdings.hand_over(self.consumer.raw(), &raw.message, claim);
+        }
+        Ok(self.consumer.role.hand_over(raw.message, arrival))
     }
 
     fn give_back(&mut self, raw: Self::Raw) {
-        if self.holds(&raw) {
-            // If this fails, the offset stays held, and is read again after a restart.
-            let _ = self.consumer.seek(
-                raw.message.topic(),
-                raw.message.partition(),
-                Offset::Offset(raw.message.offset()),
-                Duration::ZERO,
-            );
+        if let Some((holdings, claim)) = self.custody_of(&raw) {
+            holdings.give_back(self.consumer.raw(), &raw.message, claim);
         }
+    }
+
+    // The other partitions have the causes, so the consumer must still be polled.
+    fn pause_behind(&mut self, raw: &Self::Raw) -> bool {
+        if let Some((holdings, _)) = self.custody_of(raw) {
+            let (.., offset) = place(&raw.message);
+            holdings.pause(self.consumer.raw(), &raw.message, offset + 1);
+        }
+        false
     }
 
     // Polling for the next message is what keeps a consumer in its group.
@@ -182,20 +192,13 @@ impl<'a, C: ConsumerContext, R: Send + Sync> Source for MessageStream<'a, C, R> 
     fn keep_alive(&self, _: &Self::Raw) {}
 }
 
-impl<C: ConsumerContext, R> MessageStream<'_, C, R> {
-    fn holds(
-        &self,
-        Unmerged {
-            message: raw,
-            ticket,
-        }: &Unmerged<'_>,
-    ) -> bool {
-        self.consumer
-            .role
-            .partition(raw.topic(), raw.partition(), |it| {
-                it.holds(raw.offset(), *ticket)
-            })
-            != Some(false)
+impl<'a, C: ConsumerContext, R> MessageStream<'a, C, R> {
+    async fn recv(mut self) -> KafkaResult<BorrowedMessage<'a>> {
+        self.next().await.expect("rdkafka's streams never end")
+    }
+
+    fn custody_of(&self, raw: &Unmerged<'_>) -> Option<(&'a Holdings, Claim)> {
+        Some((self.consumer.role.holdings.get()?, raw.claim?))
     }
 }
 

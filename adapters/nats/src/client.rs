@@ -1,4 +1,4 @@
-use std::pin::pin;
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,14 +10,14 @@ use async_nats::connection::State;
 use async_nats::message::OutboundMessage;
 use async_nats::{
     HeaderMap, PublishError, Request, RequestError, RequestErrorKind, Server, ServerInfo,
-    Statistics, SubscribeError, ToServerAddrs, ToSubject,
+    Statistics, Subject, SubscribeError, ToServerAddrs, ToSubject,
 };
 use bytes::Bytes;
 use futures_util::FutureExt;
-use tokio::task::unconstrained;
+use futures_util::future::maybe_done;
 
 use crate::receiver::{Receiver, deliver_one};
-use crate::sender::{Connection, Queue, Sender};
+use crate::sender::{Connection, Draft, Queue, Sender};
 use crate::sink::InFlight;
 use crate::{Message, Subscriber};
 
@@ -135,33 +135,28 @@ impl Client {
         subject: S,
         mut request: Request,
     ) -> Result<Message, RequestError> {
-        let (subject, size) = (
-            subject.to_subject(),
-            request.payload.as_ref().map_or(0, Bytes::len),
-        );
-        let turn = self.sender.gate.enter().await;
-        let (headers, publication) = self.sender.stamp(
-            self.sender.route(&subject, size),
-            request.headers.take(),
-            size,
-        );
-        // The first poll enqueues the request, or joins the line for room in the client's queue.
-        let mut reply = pin!(self.raw().send_request(subject, request.headers(headers)));
-        let early = unconstrained(reply.as_mut()).now_or_never();
-        drop(turn);
-
-        let publication = publication.enqueued();
-        let reply = match early {
-            Some(reply) => reply,
-            None => reply.await,
+        let size = request.payload.as_ref().map_or(0, Bytes::len);
+        let draft = Draft::new(subject.to_subject(), request.headers.take(), size);
+        let connection = self.sender.connection.clone();
+        let enqueue = async move |subject: Subject, headers| {
+            let request = request.headers(headers);
+            let reply = async move { connection.client.send_request(subject, request).await };
+            // The first poll enqueues the request, or joins the line for room in the client's queue.
+            let mut reply = Box::pin(maybe_done(reply));
+            reply.as_mut().now_or_never();
+            Ok::<_, Infallible>(reply)
         };
-        // A request that timed out may well have been read.
-        publication.settle(
-            reply
-                .as_ref()
-                .err()
-                .is_none_or(|error| error.kind() == RequestErrorKind::TimedOut),
-        );
+        let Ok((mut reply, publication)) = self.sender.send(draft, enqueue).await;
+        reply.as_mut().await;
+        let reply = reply.as_mut().take_output().expect("awaited above");
+        // After a timeout or a lost connection, it may well have been read.
+        let is_refused = |error: &RequestError| {
+            !matches!(
+                error.kind(),
+                RequestErrorKind::TimedOut | RequestErrorKind::Other
+            )
+        };
+        publication.settle(!reply.as_ref().is_err_and(is_refused));
         let reply = reply?;
         let causality = deliver_one(
             self.publisher().node(),
@@ -200,28 +195,20 @@ impl Client {
             payload,
             headers,
         } = message;
-        let (size, destination) = (payload.len(), subject.clone());
-        let enqueue = async |headers| match reply {
-            Some(reply) => {
-                self.raw()
-                    .publish_with_reply_and_headers(subject, reply, headers, payload)
-                    .await
-            }
-            None => {
-                self.raw()
-                    .publish_with_headers(subject, headers, payload)
-                    .await
+        let draft = Draft::new(subject, headers, payload.len());
+        let connection = self.sender.connection.clone();
+        let enqueue = async move |subject: Subject, headers| {
+            let client = &connection.client;
+            match reply {
+                Some(reply) => {
+                    client
+                        .publish_with_reply_and_headers(subject, reply, headers, payload)
+                        .await
+                }
+                None => client.publish_with_headers(subject, headers, payload).await,
             }
         };
-        self.sender
-            .send(
-                self.sender.route(&destination, size),
-                headers,
-                size,
-                enqueue,
-            )
-            .await
-            .map(|_| ())
+        self.sender.send(draft, enqueue).await.map(drop)
     }
 
     fn subscriber(&self, raw: async_nats::Subscriber) -> Subscriber {

@@ -29,13 +29,14 @@ impl HeadersMut for Outgoing {
         // Ours has none, and the search would cost more than making the stamp does.
         let value = HeaderValue::deserialize(StringDeserializer::<Error>::new(value))
             .expect("a value is any string");
+        self.remove(name);
         self.map.insert(HeaderName::from_static(name), value);
     }
 
     fn remove(&mut self, name: &'static str) {
         if self.get(name).is_some() {
             let all = std::mem::take(&mut self.map);
-            for (key, values) in all.iter().filter(|(key, _)| text(key) != name) {
+            for (key, values) in all.iter().filter(|(key, _)| !is_named(key, name)) {
                 values
                     .iter()
                     .for_each(|value| self.map.append(key.clone(), value.clone()));
@@ -57,8 +58,12 @@ fn text(name: &HeaderName) -> &str {
     name.as_ref()
 }
 
+fn is_named(key: &HeaderName, name: &str) -> bool {
+    text(key).eq_ignore_ascii_case(name)
+}
+
 /// Walking a few headers costs less than the map's hash.
 fn last<'a>(map: &'a HeaderMap, name: &str) -> Option<&'a [u8]> {
-    let (_, values) = map.iter().find(|(key, _)| text(key) == name)?;
+    let (_, values) = map.iter().find(|(key, _)| is_named(key, name))?;
     values.last().map(HeaderValue::as_ref)
 }

@@ -27,6 +27,8 @@ mod client;
 mod headers;
 #[cfg(feature = "jetstream")]
 pub mod jetstream;
+#[cfg(feature = "jetstream")]
+mod limits;
 mod message;
 mod receiver;
 mod sender;

@@ -1,6 +1,9 @@
 use antecede::Causality;
 use async_nats::{HeaderMap, StatusCode, Subject};
 use bytes::Bytes;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::headers::Incoming;
 
 /// An [`async_nats::Message`] that is merged already. It has the same fields, which can be moved
 /// out as before.
@@ -81,5 +84,21 @@ impl Message {
 impl AsRef<Causality> for Message {
     fn as_ref(&self) -> &Causality {
         &self.causality
+    }
+}
+
+/// As the client's message. Its stamp is among the headers.
+impl Serialize for Message {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.clone().into_parts().0.serialize(serializer)
+    }
+}
+
+/// From the client's message. It has its stamp and no findings, and no node has merged it.
+impl<'de> Deserialize<'de> for Message {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let raw = async_nats::Message::deserialize(deserializer)?;
+        let causality = Causality::of_stored(&Incoming(raw.headers.as_ref()), &raw.subject);
+        Ok(Self::new(raw, causality))
     }
 }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use antecede::transport::{Arrival, KeyedSubscription, Route, Subscription};
+use antecede::transport::{Arrival, Headers, KeyedSubscription, Route, Subscription};
 use antecede::{Causality, Node};
 use async_nats::HeaderMap;
 
@@ -29,9 +29,23 @@ impl Receiver {
     }
 
     pub(crate) fn read(&self, raw: &async_nats::Message) -> Arrival {
-        let route = route(&self.inbox_prefix, &raw.subject).body(&raw.payload);
-        self.subscription
-            .read(raw, &Incoming(raw.headers.as_ref()), route)
+        self.read_stored(raw, None)
+    }
+
+    /// `stored` is a stream, and the message's sequence in it.
+    pub(crate) fn read_stored(
+        &self,
+        raw: &async_nats::Message,
+        stored: Option<(&str, u64)>,
+    ) -> Arrival {
+        let headers = Incoming(raw.headers.as_ref());
+        let mut route = route(&self.inbox_prefix, &raw.subject)
+            .body(&raw.payload)
+            .scheduled(headers.get("nats-scheduler").is_some());
+        if let Some((stream, sequence)) = stored {
+            route = route.stream_offset(stream, sequence.cast_signed());
+        }
+        self.subscription.read(raw, &headers, route)
     }
 
     pub(crate) fn hand_over(&self, raw: async_nats::Message, arrival: Arrival) -> Message {

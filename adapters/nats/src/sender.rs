@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use antecede::Publisher;
 use antecede::transport::{Gate, Publication, Route};
-use async_nats::HeaderMap;
-use tokio::task::unconstrained;
+use async_nats::{HeaderMap, Subject};
 
 use crate::headers::Outgoing;
+#[cfg(feature = "jetstream")]
+use crate::limits::Limits;
 
 #[derive(Debug)]
 pub(crate) struct Connection {
@@ -29,25 +30,26 @@ impl Connection {
 
 /// What a publish may have to wait for. Each has a gate of its own, so that a full window of
 /// JetStream acks never holds up a core publish.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) enum Queue {
     Core,
     #[cfg(feature = "jetstream")]
-    JetStream,
+    JetStream(Arc<Limits>),
 }
 
 #[derive(Clone, Debug)]
 pub(crate) struct Sender {
     pub(crate) connection: Arc<Connection>,
     pub(crate) publisher: Publisher,
-    pub(crate) gate: Gate,
+    gate: Gate,
     queue: Queue,
 }
 
 impl Sender {
     pub(crate) fn new(connection: Arc<Connection>, publisher: Publisher, queue: Queue) -> Self {
         // Clones of a client share their statistics, whose address so names the connection.
-        let id = Arc::as_ptr(&connection.client.statistics()).addr() + queue as usize;
+        let id = Arc::as_ptr(&connection.client.statistics()).addr();
+        let id = id + usize::from(!matches!(queue, Queue::Core));
         Self {
             gate: Gate::new(publisher.node(), id),
             connection,
@@ -58,57 +60,120 @@ impl Sender {
 
     pub(crate) fn with_publisher(&self, publisher: Publisher) -> Self {
         if publisher.node().id() != self.publisher.node().id() {
-            return Self::new(self.connection.clone(), publisher, self.queue);
+            return Self::new(self.connection.clone(), publisher, self.queue.clone());
         }
         Self {
             connection: self.connection.clone(),
             publisher,
             gate: self.gate.clone(),
-            queue: self.queue,
+            queue: self.queue.clone(),
         }
     }
 
-    pub(crate) fn route<'a>(&self, subject: &'a str, body_size: usize) -> Route<'a> {
-        route(&self.connection.inbox_prefix, subject).body_size(body_size)
-    }
-
-    /// Call it within the gate.
-    pub(crate) fn stamp(
-        &self,
-        route: Route<'_>,
-        headers: Option<HeaderMap>,
-        body_size: usize,
-    ) -> (HeaderMap, Publication) {
-        let room = self
-            .connection
-            .client
-            .max_payload()
-            .saturating_sub(body_size);
-        let mut headers = Outgoing {
-            map: headers.unwrap_or_default(),
-            room,
-        };
-        let publication = self.publisher.prepare(&mut headers, route);
-        (headers.map, publication)
-    }
-
     /// Stamps a message and gives it to the client, in counter order.
-    pub(crate) async fn send<T, E, F: Future<Output = Result<T, E>>>(
+    pub(crate) async fn send<T, E, F>(
         &self,
-        route: Route<'_>,
-        headers: Option<HeaderMap>,
-        body_size: usize,
-        enqueue: impl FnOnce(HeaderMap) -> F,
-    ) -> Result<(T, Publication), E> {
-        // Declared first, so that it is settled, and hooks are called, after the gate is left.
-        let publication;
-        let turn = self.gate.enter().await;
-        let stamped;
-        (stamped, publication) = self.stamp(route, headers, body_size);
-        // The task yields at the gate, and with the gate held only for a full queue.
-        let result = unconstrained(enqueue(stamped)).await;
-        drop(turn);
-        Ok((result?, publication.enqueued()))
+        message: Draft,
+        enqueue: impl FnOnce(Subject, HeaderMap) -> F + Send + 'static,
+    ) -> Result<(T, Publication), E>
+    where
+        F: Future<Output = Result<T, E>> + Send + 'static,
+        T: Send + 'static,
+        E: Send + 'static,
+    {
+        if let Some(max_size) = self.max_size(&message.subject)
+            && let Some(turn) = self.gate.try_enter()
+        {
+            return Gate::pass(self.stamp(turn, message, max_size, enqueue)).await;
+        }
+        let this = self.clone();
+        Gate::pass(async move {
+            let turn = this.gate.enter().await;
+            let max_size = this.learn_max_size(&message.subject).await;
+            this.stamp(turn, message, max_size, enqueue).await
+        })
+        .await
+    }
+
+    /// Stamps a message now. The future gives it to the client, and then ends the turn.
+    fn stamp<T, E, F: Future<Output = Result<T, E>>, G, Q: FnOnce(Subject, HeaderMap) -> F>(
+        &self,
+        turn: G,
+        message: Draft,
+        max_size: usize,
+        enqueue: Q,
+    ) -> impl Future<Output = Result<(T, Publication), E>> + use<T, E, F, G, Q> {
+        let max_size = max_size.min(self.connection.client.max_payload());
+        let mut headers = Outgoing {
+            map: message.headers.unwrap_or_default(),
+            room: max_size
+                .saturating_sub(message.size)
+                .min(self.max_headers()),
+        };
+        let mut route = route(&self.connection.inbox_prefix, &message.subject);
+        if message.is_reply {
+            route = route.temporary(true);
+        }
+        let publication = self
+            .publisher
+            .prepare(&mut headers, route.body_size(message.size));
+        // Fields drop in order, so hooks are called after the gate is left even on a cancel.
+        let both = (turn, publication);
+        async move {
+            let result = enqueue(message.subject, headers.map).await;
+            let (turn, publication) = { both };
+            drop(turn);
+            Ok((result?, publication.enqueued()))
+        }
+    }
+
+    /// The limit on a message to this subject, besides the server's, if it need not be asked for.
+    #[cfg_attr(not(feature = "jetstream"), allow(unused_variables))]
+    fn max_size(&self, subject: &str) -> Option<usize> {
+        match &self.queue {
+            Queue::Core => Some(usize::MAX),
+            #[cfg(feature = "jetstream")]
+            Queue::JetStream(limits) => limits.known(subject),
+        }
+    }
+
+    #[cfg_attr(not(feature = "jetstream"), allow(unused_variables))]
+    async fn learn_max_size(&self, subject: &str) -> usize {
+        match &self.queue {
+            Queue::Core => usize::MAX,
+            #[cfg(feature = "jetstream")]
+            Queue::JetStream(limits) => limits.learn(subject).await,
+        }
+    }
+
+    fn max_headers(&self) -> usize {
+        match self.queue {
+            Queue::Core => usize::MAX,
+            // A stream stores their length in 16 bits.
+            #[cfg(feature = "jetstream")]
+            Queue::JetStream(_) => u16::MAX.into(),
+        }
+    }
+}
+
+/// What is needed to stamp a message.
+pub(crate) struct Draft {
+    pub(crate) subject: Subject,
+    pub(crate) headers: Option<HeaderMap>,
+    /// The payload's length.
+    pub(crate) size: usize,
+    /// Whether the subject is known to be a reply address.
+    pub(crate) is_reply: bool,
+}
+
+impl Draft {
+    pub(crate) fn new(subject: Subject, headers: Option<HeaderMap>, size: usize) -> Self {
+        Self {
+            subject,
+            headers,
+            size,
+            is_reply: false,
+        }
     }
 }
 

@@ -6,16 +6,18 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
-use antecede::transport::Route;
 use antecede::{Causality, Publisher, Stamping};
 use async_nats::service::{self as raw, ServiceExt};
-pub use async_nats::service::{Config, Info, endpoint, error};
+pub use async_nats::service::{
+    Config, Info, NATS_SERVICE_ERROR, NATS_SERVICE_ERROR_CODE, PingResponse, Stats, StatsHandler,
+    Verb, endpoint, error,
+};
 use async_nats::{Error, HeaderMap, PublishError};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
 
 use crate::receiver::Receiver;
-use crate::sender::Sender;
+use crate::sender::{Draft, Sender};
 use crate::{Client, Message};
 
 impl Client {
@@ -233,14 +235,14 @@ impl Request {
         headers: HeaderMap,
     ) -> Result<(), PublishError> {
         let size = response.as_ref().map_or(0, Bytes::len);
-        let route = Route::new(self.raw.message.reply.as_deref().unwrap_or_default())
-            .temporary(true)
-            .body_size(size);
-        let enqueue = |headers| self.raw.respond_with_headers(response, headers);
-        self.sender
-            .send(route, Some(headers), size, enqueue)
-            .await
-            .map(|_| ())
+        let subject = self.raw.message.reply.clone().unwrap_or("".into());
+        let draft = Draft {
+            is_reply: true,
+            ..Draft::new(subject, Some(headers), size)
+        };
+        let raw = self.raw.clone();
+        let enqueue = async move |_, headers| raw.respond_with_headers(response, headers).await;
+        self.sender.send(draft, enqueue).await.map(drop)
     }
 }
 

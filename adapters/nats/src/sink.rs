@@ -1,12 +1,11 @@
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
-use antecede::Handler;
 use async_nats::PublishError;
 use async_nats::client::PublishErrorKind;
 use async_nats::message::OutboundMessage;
 use futures_util::{FutureExt, Sink};
-use tokio::task::{JoinHandle, unconstrained};
+use tokio::task::JoinHandle;
 
 use crate::Client;
 
@@ -37,9 +36,9 @@ impl Sink<OutboundMessage> for Client {
 
     fn start_send(mut self: Pin<&mut Self>, message: OutboundMessage) -> Result<(), PublishError> {
         let client = self.clone();
-        let mut send = Box::pin(Handler::current().run(async move { client.send(message).await }));
-        unconstrained(&mut send).now_or_never().unwrap_or_else(|| {
-            // It is in line at the gate now, and must go on even if the sink is never polled again.
+        let mut send = Box::pin(async move { client.send(message).await });
+        (&mut send).now_or_never().unwrap_or_else(|| {
+            // It must go on even if the sink is dropped.
             self.in_flight.0 = Some(tokio::spawn(send));
             Ok(())
         })

@@ -63,6 +63,11 @@ impl Source for Subscriber {
 
     fn give_back(&mut self, _: Self::Raw) {}
 
+    // The client drops messages that are not read.
+    fn pause_behind(&mut self, _: &Self::Raw) -> bool {
+        false
+    }
+
     fn keep_alive_interval(&self) -> Option<Duration> {
         None
     }

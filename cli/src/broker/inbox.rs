@@ -103,6 +103,10 @@ impl<'a> Source for Inbox<'a> {
         dispatch!(self, raw, |source, raw| source.give_back(raw));
     }
 
+    fn pause_behind(&mut self, raw: &Raw<'a>) -> bool {
+        dispatch!(self, raw, |source, raw| source.pause_behind(raw))
+    }
+
     fn keep_alive_interval(&self) -> Option<Duration> {
         dispatch!(self, |source| source.keep_alive_interval())
     }

@@ -10,6 +10,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::{Borrowed, Capture, Details, Found};
+use crate::outputs::plain;
 
 /// Two stamps of the largest size, with room to spare.
 const MAX_LINE: u64 = 1 << 20;
@@ -48,7 +49,7 @@ struct Finding {
 }
 
 pub(super) fn read(name: &str, mut reader: impl BufRead, capture: &mut Capture) -> Result<()> {
-    let (mut line, mut has_begun) = (Vec::new(), false);
+    let (mut line, mut has_begun, mut cut) = (Vec::new(), false, None);
     for number in 1_u64.. {
         line.clear();
         if reader
@@ -64,18 +65,38 @@ pub(super) fn read(name: &str, mut reader: impl BufRead, capture: &mut Capture) 
             (line.len() as u64) < MAX_LINE,
             "{name}:{number}: the line is over 1 MiB"
         );
-        let lines = str::from_utf8(&line)
-            .with_context(|| format!("{name}:{number}: the line is not UTF-8"))?;
+        let lines = match str::from_utf8(&line) {
+            Err(_) if is_cut(line.trim_ascii()) => "{",
+            lines => lines.with_context(|| format!("{name}:{number}: the line is not UTF-8"))?,
+        };
         // JSON holds no bare CR, so one can only end a line.
         for text in lines.split('\r').map(str::trim) {
             let is_title = !has_begun && !text.contains(['{', '}']);
-            if !(text.is_empty() || text.starts_with('#') || is_title) {
-                has_begun = true;
-                add(text, capture).with_context(|| format!("{name}:{number}"))?;
+            if text.is_empty() || text.starts_with('#') || is_title {
+                continue;
+            }
+            has_begun = true;
+            // The log went on after a restart, so events before that are missing.
+            if let Some(cut) = cut.take() {
+                let omission = format!("{name}:{cut}: the log was cut here, and began again");
+                capture.omissions.push(omission);
+            }
+            match add(text, capture) {
+                Err(_) if is_cut(text.as_bytes()) => cut = Some(number),
+                added => added.with_context(|| format!("{name}:{number}"))?,
             }
         }
     }
+    if let Some(cut) = cut {
+        eprintln!("warning: {}:{cut}: the last line is cut short", plain(name));
+    }
     Ok(())
+}
+
+/// Whether a line is the start of an event, as a crash or a full disk leaves it.
+fn is_cut(line: &[u8]) -> bool {
+    line.starts_with(b"{")
+        && serde_json::from_slice::<IgnoredAny>(line).is_err_and(|it| it.is_eof())
 }
 
 fn add(text: &str, capture: &mut Capture) -> Result<()> {

@@ -140,6 +140,8 @@ pub(crate) struct Capture {
     pub(crate) unknown: u64,
     /// Stamps that were taken for transactions which did not commit, as far as can be told.
     pub(crate) never_sent: usize,
+    /// What may be missing from the sources, a sentence each.
+    pub(crate) omissions: Vec<String>,
     /// How many deliveries had no stamp, by destination.
     pub(crate) unstamped: BTreeMap<Text, u64>,
     pub(crate) texts: Vec<Box<str>>,

@@ -12,6 +12,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use super::{Capture, event_log, jaeger, shiviz};
+use crate::outputs::plain;
 
 /// Enough to hold the first record of any format.
 const PEEK: u64 = 256 * 1024;
@@ -57,6 +58,9 @@ impl Sources {
                     .iter()
                     .try_for_each(|file| self.read_file(file, &mut capture))?,
             }
+        }
+        for omission in &capture.omissions {
+            eprintln!("warning: {}", plain(omission));
         }
         ensure!(!capture.events.is_empty(), "the sources hold no events");
         let window = self

@@ -137,6 +137,9 @@ impl Detector {
             Novelty::CopiedStamp => return verdict,
         }
 
+        if message.passage.is_scheduled {
+            return verdict;
+        }
         if !is_news {
             self.find_late(message, spot, &mut verdict);
         }
@@ -178,6 +181,20 @@ impl Detector {
     /// call.
     pub(crate) fn take_eviction(&mut self) -> Option<Date> {
         self.keys.take_eviction()
+    }
+
+    /// The memory of all that it remembers.
+    #[inline]
+    pub(crate) fn bytes(&self) -> usize {
+        self.keys.bytes() + self.places.bytes() + self.lanes.bytes() + self.recent.bytes()
+    }
+
+    /// Gives up memory until each of its parts has at most this share of what it had.
+    pub(crate) fn trim(&mut self, share: f64) {
+        self.keys.trim(share);
+        self.places.trim(share);
+        self.lanes.trim(share);
+        self.recent.trim(share);
     }
 
     /// How full it is, and what it has dropped.

@@ -1,8 +1,6 @@
 //! What the detector is told of a message.
 
-use twox_hash::XxHash3_64;
-
-use super::route::Passage;
+use super::route::{Passage, Stored};
 use super::sighting::Sighting;
 use crate::clock::Date;
 use crate::stamp::Stamp;
@@ -52,27 +50,22 @@ pub(super) struct Lane(u64);
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Spot {
     pub(super) lane: Lane,
-    offset: Option<i64>,
+    stored: Option<Stored>,
 }
 
 impl Spot {
     pub(super) fn new(subscription: SubscriptionId, passage: &Passage) -> Self {
-        let Some(position) = passage.position else {
-            return Self {
-                lane: Lane(subscription.0),
-                offset: None,
-            };
-        };
-        let seed = subscription.0 << 32 | u64::from(position.partition.cast_unsigned());
-        let lane = XxHash3_64::oneshot_with_seed(seed, passage.destination().as_bytes());
+        let partition = passage.position.and(passage.stored);
         Self {
-            lane: Lane(lane),
-            offset: Some(position.offset),
+            lane: Lane(subscription.0 ^ partition.map_or(0, |it| it.log.get().rotate_left(32))),
+            stored: passage.stored,
         }
     }
 
-    /// Whether a seek or a new assignment has taken the consumer back to or behind `earlier`.
+    /// Whether a seek, a new assignment or a new consumer has taken the node back to or behind
+    /// `earlier`.
     pub(super) fn rewinds(self, earlier: Self) -> bool {
-        self.offset.is_some() && self.lane == earlier.lane && self.offset <= earlier.offset
+        let both = self.stored.zip(earlier.stored);
+        both.is_some_and(|(now, then)| now.log == then.log && now.offset <= then.offset)
     }
 }

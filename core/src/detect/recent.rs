@@ -78,13 +78,24 @@ impl Recent {
 
     pub(super) fn push(&mut self, receipt: Receipt) {
         if self.log.len() >= self.capacity {
-            if self.evicted < self.indexed {
-                self.unindex_oldest();
-            }
-            self.log.pop_front();
-            self.evicted += 1;
+            self.evict_oldest();
         }
         self.log.push_back(receipt);
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        self.log.capacity() * size_of::<Receipt>()
+            + self.index.capacity() * size_of::<(Identity, u64)>()
+    }
+
+    /// Keeps this share of the deliveries, for now.
+    pub(super) fn trim(&mut self, share: f64) {
+        let count = (self.log.len() as f64 * share) as usize;
+        while self.log.len() > count {
+            self.evict_oldest();
+        }
+        self.log.shrink_to_fit();
+        self.index.shrink_to_fit();
     }
 
     pub(super) fn novelty(&mut self, new: Receipt) -> Novelty {
@@ -106,6 +117,15 @@ impl Recent {
             [None, Some(_)] => Novelty::CopiedStamp,
             [None, None] => Novelty::New,
         }
+    }
+
+    #[inline]
+    fn evict_oldest(&mut self) {
+        if self.evicted < self.indexed {
+            self.unindex_oldest();
+        }
+        self.log.pop_front();
+        self.evicted += 1;
     }
 
     fn unindex_oldest(&mut self) {

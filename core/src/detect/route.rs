@@ -1,6 +1,7 @@
 //! Where a message goes or came from.
 
 use std::fmt;
+use std::num::NonZeroU64;
 
 use twox_hash::XxHash3_64;
 
@@ -15,6 +16,8 @@ pub struct Route<'a> {
     is_temporary: bool,
     record_key: Option<&'a [u8]>,
     position: Option<Position>,
+    stored: Option<Stored>,
+    is_scheduled: bool,
     body_size: usize,
     body: Option<&'a [u8]>,
 }
@@ -28,6 +31,24 @@ pub struct Position {
     pub offset: i64,
 }
 
+/// Where a message is stored, for whichever consumer reads it.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Stored {
+    /// A digest of the log's name.
+    pub(super) log: NonZeroU64,
+    pub(super) offset: i64,
+}
+
+impl Stored {
+    fn new(name: &str, partition: i32, offset: i64) -> Self {
+        let seed = partition.cast_unsigned().into();
+        Self {
+            log: NonZeroU64::MIN | XxHash3_64::oneshot_with_seed(seed, name.as_bytes()),
+            offset,
+        }
+    }
+}
+
 impl<'a> Route<'a> {
     /// A subject, topic or the like, as publisher and consumer both name it.
     pub fn new(destination: &'a str) -> Self {
@@ -36,6 +57,8 @@ impl<'a> Route<'a> {
             is_temporary: false,
             record_key: None,
             position: None,
+            stored: None,
+            is_scheduled: false,
             body_size: 0,
             body: None,
         }
@@ -58,6 +81,24 @@ impl<'a> Route<'a> {
     pub fn position(self, partition: i32, offset: i64) -> Self {
         Self {
             position: Some(Position { partition, offset }),
+            stored: Some(Stored::new(self.destination, partition, offset)),
+            ..self
+        }
+    }
+
+    /// A delivery's place in a stream that has no partitions, and can be read again. An offset
+    /// that goes back is a replay, not a duplicate.
+    pub fn stream_offset(self, stream: &str, offset: i64) -> Self {
+        Self {
+            stored: Some(Stored::new(stream, 0, offset)),
+            ..self
+        }
+    }
+
+    /// Marks a delivery that the broker made on a schedule. It is meant to come late, and again.
+    pub fn scheduled(self, is_scheduled: bool) -> Self {
+        Self {
+            is_scheduled,
             ..self
         }
     }
@@ -84,6 +125,8 @@ pub struct Passage {
     pub(crate) destination: Destination,
     pub(super) body: BodyDigest,
     record_key: Option<u64>,
+    pub(super) stored: Option<Stored>,
+    pub(super) is_scheduled: bool,
     /// Whether the destination is a reply address.
     pub is_temporary: bool,
     /// Where it stands in the broker's log, if the broker has one.
@@ -131,6 +174,8 @@ impl Passage {
                     .map_or(route.body_size as u64, XxHash3_64::oneshot),
             ),
             record_key: route.record_key.map(XxHash3_64::oneshot),
+            stored: route.stored,
+            is_scheduled: route.is_scheduled,
             is_temporary: route.is_temporary,
             position: route.position,
             body_size: route.body_size,

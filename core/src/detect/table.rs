@@ -95,13 +95,23 @@ impl<K: Copy + Eq + Hash, S: Slot> Table<K, S> {
         change(slot);
         self.whole_bytes += Self::weight(slot);
         while self.len() > self.max_slots || self.bytes() > self.max_bytes {
-            self.make_room();
+            self.make_room(self.max_bytes);
         }
     }
 
+    /// Keeps at most this share of its bytes, for now.
+    pub(super) fn trim(&mut self, share: f64) {
+        let bytes = (self.bytes() as f64 * share) as usize;
+        while self.bytes() > bytes {
+            self.make_room(bytes);
+        }
+        self.whole.shrink_to_fit();
+        self.shrunk.shrink_to_fit();
+    }
+
     #[inline(never)]
-    fn make_room(&mut self) {
-        let can_shrink = self.whole_bytes > self.max_bytes / WHOLE_SHARE;
+    fn make_room(&mut self, max_bytes: usize) {
+        let can_shrink = self.whole_bytes > max_bytes / WHOLE_SHARE;
         let must_evict = self.len() > self.max_slots || !can_shrink;
         if must_evict && let Some((_, slot)) = self.shrunk.pop_front() {
             self.shrunk_bytes -= Self::weight(&slot);

@@ -3,7 +3,7 @@
 use once_cell::race::OnceBox;
 use triomphe::Arc;
 
-use crate::clock::{Clock, Date, EventId};
+use crate::clock::{Clock, Date, EventId, NodeId};
 use crate::stamp::Stamp;
 use crate::stamp::text::{Destination, Key};
 
@@ -29,6 +29,26 @@ pub(super) enum Received {
 }
 
 impl Cause {
+    /// A message that no node has been delivered.
+    pub fn undelivered(stamp: Option<Stamp>, destination: &str) -> Self {
+        let stamped = |stamp| Received::Stamped {
+            stamp,
+            named_key: None,
+        };
+        Self {
+            event: EventId {
+                node: NodeId::default(),
+                counter: 0,
+            },
+            date: Date::default(),
+            message: stamp.map_or_else(
+                || Received::Unstamped(Destination::new(destination)),
+                stamped,
+            ),
+            start: Start::default(),
+        }
+    }
+
     /// The delivery's own event.
     pub fn event(&self) -> EventId {
         self.event

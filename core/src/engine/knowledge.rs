@@ -6,7 +6,10 @@ use super::journal::{Journal, Throttle};
 use super::notice::Notice;
 use super::settings::Settings;
 use crate::clock::{Activity, Answer, Clock, Date, Entry, EventId, Interval, NodeId, Packed};
-use crate::stamp::{Basis, Draft, Excess, MAX_SCOPES, Scopes, Stamp, StampError, View};
+use crate::stamp::{
+    Basis, Draft, Excess, Listed, MAX_FIRST_SCOPES, MAX_LISTED_SCOPES, Scopes, Stamp, StampError,
+    View,
+};
 
 /// The fewest header bytes that an entry takes, and the usual number.
 const LEAST_ENTRY_BYTES: usize = 12;
@@ -21,6 +24,8 @@ pub(super) struct Sections<'a, 'b> {
     pub(super) grounds: Option<&'a mut Grounds<'b>>,
     pub(super) scope: Option<&'a [u8]>,
     pub(super) trace_depth: u8,
+    /// How many scopes there is room for. `issue` works it out.
+    pub(super) listed: usize,
 }
 
 impl Sections<'_, '_> {
@@ -48,9 +53,10 @@ pub(super) struct Knowledge {
     activity: Activity,
     swept: Date,
     floor_notice: Throttle,
+    scopes_notice: Throttle,
 }
 
-/// The latest stamp that was made.
+/// The latest stamp that the application was given.
 #[derive(Clone, Copy, Debug, Default)]
 struct Issued {
     counter: u64,
@@ -65,7 +71,7 @@ impl Knowledge {
             settings,
             clock: Clock::default(),
             start: Start::default(),
-            scopes: Scopes::default(),
+            scopes: Scopes::new(id.seed()),
             own: Entry::unborn(id),
             own_at: 0,
             born: Date::default(),
@@ -74,6 +80,7 @@ impl Knowledge {
             activity: Activity::new(id),
             swept: Date::default(),
             floor_notice: Throttle::default(),
+            scopes_notice: Throttle::default(),
         }
     }
 
@@ -138,27 +145,13 @@ impl Knowledge {
         }
     }
 
-    /// The stamp of the latest event. It forgets as much as it takes to keep to the budget.
+    /// The stamp of the latest event, for the application to pass on.
     pub(super) fn issue(
         &mut self,
         sections: &mut Sections<'_, '_>,
         journal: &mut Journal,
     ) -> Stamp {
-        let mut budget = self.settings.budget;
-        let stamp = loop {
-            if let Some(scope) = sections.scope {
-                self.scopes.open(scope);
-                self.limit_scopes(Some(scope), journal);
-            }
-            match self.draft(sections).encode(budget) {
-                Ok(stamp) => break stamp,
-                Err(excess) if self.make_room(sections, excess, journal) => {}
-                // The least budget holds the barest stamp, so this only guards against a loop.
-                Err(excess) => budget += excess.0,
-            }
-        };
-        journal.stats.header_bytes = stamp.header_len() as u64;
-
+        let stamp = self.write(sections, journal);
         self.issued = Issued {
             counter: self.own.counter(),
             replaced: None,
@@ -171,17 +164,41 @@ impl Knowledge {
         stamp
     }
 
+    /// The stamp of the latest event. It forgets as much as it takes to keep to the budget.
+    pub(super) fn write(
+        &mut self,
+        sections: &mut Sections<'_, '_>,
+        journal: &mut Journal,
+    ) -> Stamp {
+        if let Some(scope) = sections.scope {
+            self.scopes.open(scope);
+            journal.stats.scopes_evicted += self.scopes.limit() as u64;
+        }
+        sections.listed = self.scopes.len().min(MAX_LISTED_SCOPES);
+        let mut budget = self.settings.budget;
+        let stamp = loop {
+            match self.draft(sections).encode(budget) {
+                Ok(stamp) => break stamp,
+                Err(excess) if self.make_room(sections, excess, journal) => {}
+                // The least budget holds the barest stamp, so this only guards against a loop.
+                Err(excess) => budget += excess.0,
+            }
+        };
+        journal.stats.header_bytes = stamp.header_len() as u64;
+        if sections.listed < self.scopes.len() {
+            self.report_unlisted(sections.listed, journal);
+        }
+        stamp
+    }
+
     /// Takes an unsent message out of its scope, if no later stamp has told anyone to expect it.
     pub(super) fn retract(&mut self, stamp: View<'_>) {
         let issued = EventId {
             node: self.own.node,
             counter: self.issued.counter,
         };
-        let scope = stamp
-            .scope()
-            .filter(|scope| self.scopes.position(scope).is_some());
-        if let Some(scope) = scope.filter(|_| stamp.event().id() == issued) {
-            let latest = self.scopes.open(scope);
+        let scope = stamp.scope().filter(|_| stamp.event().id() == issued);
+        if let Some(latest) = scope.and_then(|scope| self.scopes.get_mut(scope)) {
             latest.retain(|entry| entry.node != issued.node);
             if let Some(replaced) = self.issued.replaced {
                 latest.set(replaced, 0);
@@ -198,8 +215,11 @@ impl Knowledge {
             key: sections.key,
             basis: sections.basis().map(|basis| &basis.read.clock),
             account: sections.grounds.as_deref().map(Grounds::account),
-            scopes: self.scopes.all(),
-            scope: sections.scope.and_then(|scope| self.scopes.position(scope)),
+            scopes: (sections.listed > 0).then_some(Listed {
+                scopes: &self.scopes,
+                count: sections.listed,
+                is_in_first: sections.scope.is_some(),
+            }),
             trace_depth: sections.trace_depth,
         }
     }
@@ -209,7 +229,7 @@ impl Knowledge {
         self.clock.merge(&stamp.clock(), stamp.event().node, now);
         if stamp.has_scopes() {
             self.scopes.join(stamp, &self.clock, self.settings.horizon);
-            self.limit_scopes(None, journal);
+            journal.stats.scopes_evicted += self.scopes.limit() as u64;
         }
         // A node that never publishes is held to the budget here.
         let excess = self
@@ -221,9 +241,17 @@ impl Knowledge {
         }
     }
 
-    fn limit_scopes(&mut self, keep: Option<&[u8]>, journal: &mut Journal) {
-        while self.scopes.all().len() > MAX_SCOPES && self.scopes.shed(keep) {
-            journal.stats.scopes_evicted += 1;
+    #[cold]
+    fn report_unlisted(&mut self, listed: usize, journal: &mut Journal) {
+        journal.stats.scopes_evicted += 1;
+        if self
+            .scopes_notice
+            .is_due(self.last_event, self.settings.horizon)
+        {
+            let known = self.scopes.len();
+            journal
+                .notices
+                .push(Notice::ScopesUnlisted { listed, known });
         }
     }
 
@@ -238,10 +266,13 @@ impl Knowledge {
         excess: Excess,
         journal: &mut Journal,
     ) -> bool {
+        // The further scopes get only the room that the clock leaves.
+        if sections.listed > MAX_FIRST_SCOPES {
+            sections.listed = MAX_FIRST_SCOPES.max(sections.listed * 3 / 4);
+            return true;
+        }
         // An entry also stands in each scope that its node has published in.
-        let count = excess
-            .0
-            .div_ceil(USUAL_ENTRY_BYTES * (1 + self.scopes.all().len()));
+        let count = excess.0.div_ceil(USUAL_ENTRY_BYTES * (1 + sections.listed));
         let is_basis_larger = sections
             .basis()
             .is_some_and(|it| it.read.clock.len() >= self.clock.len());
@@ -262,8 +293,8 @@ impl Knowledge {
             self.shed(count, journal);
             return true;
         }
-        if self.scopes.shed(sections.scope) {
-            journal.stats.scopes_evicted += 1;
+        if sections.listed > usize::from(sections.scope.is_some()) {
+            sections.listed -= 1;
             return true;
         }
         shed_basis(Kept::Nothing, journal)
@@ -278,6 +309,8 @@ impl Knowledge {
             .clock
             .shed(count, self.last_event, |node| node == self.own.node);
         journal.stats.forgotten_by_budget += forgotten as u64;
+        self.scopes
+            .expire_listed(&self.clock, self.settings.horizon);
         self.after_forgetting(journal);
     }
 
@@ -289,11 +322,11 @@ impl Knowledge {
             .activity
             .forget_idle(&mut self.clock, now, self.settings.horizon);
         journal.stats.forgotten_by_horizon += forgotten as u64;
+        self.scopes.expire(&self.clock, self.settings.horizon);
         self.after_forgetting(journal);
     }
 
     fn after_forgetting(&mut self, journal: &mut Journal) {
-        self.scopes.expire(&self.clock, self.settings.horizon);
         let (now, window) = (self.last_event, self.settings.detection.window);
         if let Some(age) = self.clock.floor.age(now).filter(|&age| age < window)
             && self.floor_notice.is_due(now, window)

@@ -113,7 +113,10 @@ impl Engine {
     /// Records a local step.
     pub fn tick(&mut self, now: Date) -> Outcome<Stamp> {
         self.knowledge.step(None, now, &mut self.journal);
-        self.stamp_latest()
+        let stamp = self
+            .knowledge
+            .issue(&mut Sections::default(), &mut self.journal);
+        self.outcome(stamp)
     }
 
     /// Records a publish, and makes its stamp. Tell [`sent`](Self::sent) or
@@ -153,6 +156,7 @@ impl Engine {
             grounds: Some(&mut grounds),
             scope: intent.scope.map(|scope| scope.as_bytes()),
             trace_depth: intent.trace_depth,
+            listed: 0,
         };
         let stamp = self.knowledge.issue(sections, &mut self.journal);
         self.outcome(stamp)
@@ -248,11 +252,11 @@ impl Engine {
         Ok(self.outcome(()))
     }
 
-    /// The stamp of the latest event. A delivery has none until this is called.
+    /// The stamp of the latest delivery, for a record of it. It is taken to reach no consumer.
     pub fn stamp_latest(&mut self) -> Outcome<Stamp> {
         let stamp = self
             .knowledge
-            .issue(&mut Sections::default(), &mut self.journal);
+            .write(&mut Sections::default(), &mut self.journal);
         self.outcome(stamp)
     }
 
@@ -296,6 +300,25 @@ impl Engine {
                 self.peers.name_of(node)
             }
         })
+    }
+
+    /// The memory of the messages that it remembers.
+    #[inline]
+    pub fn remembered_bytes(&self) -> usize {
+        self.detector.bytes() + self.own_writes.bytes()
+    }
+
+    /// Forgets the oldest messages, down to about this much memory. It can then grow again.
+    pub fn trim(&mut self, bytes: usize, now: Date) -> Outcome<()> {
+        let share = bytes as f64 / self.remembered_bytes() as f64;
+        if share < 1.0 {
+            if self.own_writes.bytes() > bytes / 4 {
+                self.own_writes.age();
+            }
+            self.detector.trim(share);
+            self.note(&Verdict::default(), now);
+        }
+        self.outcome(())
     }
 
     /// The node's counters and sizes.

@@ -46,6 +46,19 @@ pub enum Notice {
         /// The time since its latest write.
         age: Duration,
     },
+    /// A stamp had no room for all the scopes in use. Order in the quietest of them is kept only
+    /// along paths of their own messages.
+    ScopesUnlisted {
+        /// How many it listed.
+        listed: usize,
+        /// How many the node knows.
+        known: usize,
+    },
+    /// A hook, such as the event log, has stopped working. Once for each hook.
+    HookFailed {
+        /// What the hook said.
+        cause: String,
+    },
 }
 
 impl Notice {
@@ -58,6 +71,8 @@ impl Notice {
             Self::Unsent { .. } => "unsent",
             Self::BrokenPath { .. } => "broken path",
             Self::KeyEvicted { .. } => "key evicted",
+            Self::ScopesUnlisted { .. } => "scopes unlisted",
+            Self::HookFailed { .. } => "hook failed",
         }
     }
 }
@@ -96,6 +111,12 @@ impl fmt::Display for Notice {
                  missed; raise `max_keys`",
                 age.as_secs()
             ),
+            Self::ScopesUnlisted { listed, known } => write!(
+                f,
+                "a stamp had room for {listed} of the {known} scopes in use, so an effect in one \
+                 of the others can pass its cause; use fewer scopes"
+            ),
+            Self::HookFailed { cause } => f.write_str(cause),
             Self::Unsent { stamp } => {
                 write!(f, "the stamp of publish {} reached no consumer", stamp.id())
             }

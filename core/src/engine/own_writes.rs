@@ -35,6 +35,16 @@ impl OwnWrites {
         }
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        (self.newer.capacity() + self.older.capacity()) * size_of::<(u64, Unread)>()
+    }
+
+    /// Drops the older half, and makes the newer half the older.
+    pub(super) fn age(&mut self) {
+        let empty = Map::with_hasher(self.newer.hasher().clone());
+        self.older = std::mem::replace(&mut self.newer, empty);
+    }
+
     /// The list of a key, with room for one more.
     pub(super) fn of(&mut self, key: &[u8]) -> &mut Unread {
         if self.newer.len() >= self.half {

@@ -36,7 +36,7 @@ pub struct Stats {
     pub heads_evicted: u64,
     /// Stamps no longer remembered for telling duplicates.
     pub stamps_evicted: u64,
-    /// Scopes dropped at the bound on their number.
+    /// Scopes dropped at the bound on their number, and stamps that had no room for all the rest.
     pub scopes_evicted: u64,
     /// Publishes not judged because their transaction had grown past its bound.
     pub publishes_unjudged: u64,

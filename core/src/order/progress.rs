@@ -1,5 +1,6 @@
 //! How far each sender's messages have been delivered.
 
+use super::patience::Moment;
 use crate::clock::{Date, EventId, Map, NodeId, Seed};
 
 /// When there are more senders than this, the half that has been idle for longest goes.
@@ -17,6 +18,8 @@ pub(super) struct Sender {
     pub(super) counter: u64,
     /// Until one of its messages comes, the date of the first that was given up.
     pub(super) unheard_since: Option<Date>,
+    /// When one of its messages last came in its turn, while others were held.
+    pub(super) arrived: Option<Moment>,
     /// The number of its latest advance.
     advanced: u64,
 }
@@ -37,8 +40,8 @@ impl Progress {
         self.of(node).map_or(0, |sender| sender.counter)
     }
 
-    /// Notes a message as delivered, and returns its sender's counter before that.
-    pub(super) fn deliver(&mut self, message: EventId) -> u64 {
+    /// Notes a message as delivered, and returns its sender's counter before that, if it had one.
+    pub(super) fn deliver(&mut self, message: EventId) -> Option<u64> {
         self.advance(message, None)
     }
 
@@ -47,23 +50,38 @@ impl Progress {
         self.advance(message, Some(date));
     }
 
-    /// Undoes [`Self::deliver`].
-    pub(super) fn rewind(&mut self, node: NodeId, counter: u64) {
+    pub(super) fn note_arrival(&mut self, node: NodeId, at: Moment) {
         if let Some(sender) = self.senders.get_mut(&node) {
-            sender.counter = counter;
+            sender.arrived = Some(at);
         }
     }
 
-    fn advance(&mut self, message: EventId, given_up: Option<Date>) -> u64 {
+    /// Undoes [`Self::deliver`].
+    pub(super) fn rewind(&mut self, node: NodeId, counter: Option<u64>) {
+        let before = |(sender, counter)| Sender { counter, ..sender };
+        self.restore(node, self.of(node).zip(counter).map(before));
+    }
+
+    /// Puts back what [`Self::of`] said earlier.
+    pub(super) fn restore(&mut self, node: NodeId, sender: Option<Sender>) {
+        match sender {
+            Some(sender) => self.senders.insert(node, sender),
+            None => self.senders.remove(&node),
+        };
+    }
+
+    fn advance(&mut self, message: EventId, given_up: Option<Date>) -> Option<u64> {
         self.advances += 1;
         let new = Sender {
             counter: 0,
             unheard_since: given_up,
+            arrived: None,
             advanced: 0,
         };
         let sender = self.senders.entry(message.node).or_insert(new);
-        let before = sender.counter;
-        sender.counter = before.max(message.counter);
+        // Counters start at one.
+        let before = Some(sender.counter).filter(|&counter| counter > 0);
+        sender.counter = sender.counter.max(message.counter);
         sender.advanced = self.advances;
         sender.unheard_since = given_up.and(sender.unheard_since);
         if self.senders.len() > MAX_SENDERS {

@@ -1,23 +1,18 @@
 //! Holds each message until its causes in the scope are delivered.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::ops::RangeInclusive;
+use std::collections::{BTreeSet, VecDeque};
 use std::time::Duration;
 
+use super::doubt::Doubt;
+use super::parcel::{Forced, Holding, Parcel, Sequenced};
+use super::patience::{Moment, Patience};
 use super::progress::Progress;
+use super::shelf::{Serial, Shelf};
 use crate::clock::{Date, Entry, EventId, NodeId};
-use crate::stamp::Stamp;
 use crate::stamp::text::ScopeName;
 
-/// Each gap adds this much doubt, and each message whose causes all came takes one away.
-const DOUBT_PER_GAP: u32 = 8;
-/// At this much doubt, the consumer is taken to get only part of its scope.
-const MAX_DOUBT: u32 = 4 * DOUBT_PER_GAP;
-/// The memory of a held message besides its payload and its header, about.
-const HOLD_OVERHEAD: usize = 768;
-
-/// A reading of a clock that never goes back: the time since an origin of the caller's choice.
-pub type Moment = Duration;
+/// A host whose clock is behind looks like a backlog, so dates prolong a wait only this many times.
+const MAX_WAITS_BY_DATE: u32 = 12;
 
 /// How long and how much a [`Sequencer`] may hold.
 #[derive(Clone, Copy, Debug)]
@@ -40,74 +35,10 @@ impl Default for Limits {
     }
 }
 
-/// What a [`Sequencer`] needs of a message.
-pub trait Sequenced {
-    /// Its stamp, if it has one that reads.
-    fn stamp(&self) -> Option<&Stamp>;
-    /// The payload's length.
-    fn body_size(&self) -> usize;
-    /// Where the sequencer writes what became of it.
-    fn wait(&mut self) -> &mut Wait;
-}
-
-/// What became of a message in a [`Sequencer`].
-#[derive(Debug, Default)]
-pub struct Wait {
-    /// How long it was held, if it was.
-    pub time: Option<Duration>,
-    /// The causes that it was released without.
-    pub missing: Vec<EventId>,
-}
-
-/// A message on its way through a [`Sequencer`].
-#[derive(Debug)]
-pub struct Parcel<T> {
-    /// The message.
-    pub item: T,
-    /// Its id, if it is a message of the scope.
-    member: Option<EventId>,
-    /// Once it is ready, its sender's progress before that.
-    progress_before: u64,
-}
-
-impl<T: Sequenced> Parcel<T> {
-    fn weight(&self) -> usize {
-        self.item.body_size() + self.item.stamp().map_or(0, Stamp::header_len) + HOLD_OVERHEAD
-    }
-}
-
-#[derive(Debug)]
-struct Held<T> {
-    parcel: Parcel<T>,
-    since: Moment,
-    awaits: EventId,
-}
-
-/// A message's number, in the order of arrival.
-type Serial = u64;
-
-/// Finds a held message by an event. These sort by sender, and then by counter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-struct Index {
-    event: EventId,
-    serial: Serial,
-}
-
-impl Index {
-    /// One sender's events up to `last`.
-    fn up_to(last: EventId) -> RangeInclusive<Self> {
-        let first = EventId { counter: 0, ..last };
-        Self {
-            event: first,
-            serial: 0,
-        }..=Self {
-            event: last,
-            serial: Serial::MAX,
-        }
-    }
-}
-
 /// Takes the messages of one scope in any order, and gives them back causes first.
+///
+/// Where a method takes `now` as a function, it calls it only if the time matters, which is never
+/// for messages that come in order.
 #[derive(Debug)]
 pub struct Sequencer<T> {
     scope: ScopeName,
@@ -117,17 +48,12 @@ pub struct Sequencer<T> {
     /// When a message from before `began` last came, or else when the first message came.
     backlog_seen: Option<Moment>,
     progress: Progress,
-    doubt: u32,
-    is_partial: bool,
+    patience: Patience,
+    doubt: Doubt,
     released_when_full: u64,
     ready: VecDeque<Parcel<T>>,
-    held: BTreeMap<Serial, Held<T>>,
-    held_bytes: usize,
-    next_serial: Serial,
-    /// The held messages that are in the scope, by their own ids.
-    by_id: BTreeSet<Index>,
-    /// All held messages, by the cause that each waits for now.
-    by_awaited: BTreeSet<Index>,
+    ready_bytes: usize,
+    shelf: Shelf<T>,
 }
 
 impl<T: Sequenced> Sequencer<T> {
@@ -140,15 +66,12 @@ impl<T: Sequenced> Sequencer<T> {
             began,
             backlog_seen: None,
             progress: Progress::new(own.seed()),
-            doubt: 0,
-            is_partial: false,
+            patience: Patience::default(),
+            doubt: Doubt::default(),
             released_when_full: 0,
             ready: VecDeque::new(),
-            held: BTreeMap::new(),
-            held_bytes: 0,
-            next_serial: 0,
-            by_id: BTreeSet::new(),
-            by_awaited: BTreeSet::new(),
+            ready_bytes: 0,
+            shelf: Shelf::new(),
         }
     }
 
@@ -164,7 +87,7 @@ impl<T: Sequenced> Sequencer<T> {
 
     /// Whether the consumer seems to get only part of its scope. Nothing is held then.
     pub fn is_partial(&self) -> bool {
-        self.is_partial
+        self.doubt.is_partial()
     }
 
     /// How many messages were ever released early to keep to the limits on count and bytes.
@@ -174,7 +97,7 @@ impl<T: Sequenced> Sequencer<T> {
 
     /// The messages that wait for a cause, oldest first.
     pub fn held(&self) -> impl ExactSizeIterator<Item = &T> {
-        self.held.values().map(|held| &held.parcel.item)
+        self.shelf.iter().map(|(_, parcel)| &parcel.item)
     }
 
     /// The messages that may go, in order.
@@ -182,50 +105,64 @@ impl<T: Sequenced> Sequencer<T> {
         self.ready.iter().map(|parcel| &parcel.item)
     }
 
-    /// Takes the next message that may go.
-    pub fn pop(&mut self) -> Option<Parcel<T>> {
-        self.ready.pop_front()
+    /// Whether there is room to take more while some are ready.
+    pub fn can_read_ahead(&self) -> bool {
+        self.held().len() + self.ready.len() < self.limits.count
+            && self.shelf.bytes() + self.ready_bytes < self.limits.bytes
     }
 
-    /// When the oldest held message is due.
+    /// Takes a message.
+    ///
+    /// It comes back by reference if it runs ahead of a backlog that is still being read, and room
+    /// is getting short. Its consumer should then be paused until it has gone.
+    pub fn push(&mut self, item: T, now: impl Fn() -> Moment) -> Option<&T> {
+        let serial = self.admit(Parcel::new(item, self.scope.as_bytes()), &now)?;
+        let parcel = self.shelf.get(serial).filter(|_| self.exceeds(2))?;
+        let (now, sign) = (now(), self.last_sign(parcel, now())?);
+        (self.patience.read(now) <= sign.saturating_add(self.limits.wait)).then_some(&parcel.item)
+    }
+
+    /// Takes the next message that may go. Until [`resume`](Self::resume), the application is
+    /// taken to work on it, and that time does not count as waiting.
+    pub fn pop(&mut self, now: impl Fn() -> Moment) -> Option<Parcel<T>> {
+        let parcel = self.ready.pop_front()?;
+        self.ready_bytes -= parcel.weight();
+        // Work on much later messages does count, or a busy consumer would never give up.
+        let oldest = self.shelf.iter().next().and_then(|(_, it)| it.date());
+        if oldest.is_some_and(|oldest| parcel.date() <= Some(oldest + self.limits.wait.into())) {
+            self.patience.stop(now());
+        }
+        Some(parcel)
+    }
+
+    /// The application wants its next message.
+    pub fn resume(&mut self, now: impl Fn() -> Moment) {
+        self.patience.resume(now);
+    }
+
+    /// When [`expire`](Self::expire) next has something to look at.
     pub fn deadline(&self) -> Option<Moment> {
-        self.held
-            .first_key_value()
-            .map(|(_, held)| held.since.saturating_add(self.limits.wait))
-    }
-
-    /// Takes a message. `now` is called only where it matters, which is never for messages that
-    /// come in order.
-    pub fn push(&mut self, item: T, now: impl Fn() -> Moment) {
-        let is_member = |stamp: &&Stamp| stamp.view().scope() == Some(self.scope.as_bytes());
-        let member = item.stamp().filter(is_member).map(Stamp::id);
-        self.admit(
-            Parcel {
-                item,
-                member,
-                progress_before: 0,
-            },
-            &now,
-        );
+        let (start, _) = self.shelf.first_due()?;
+        Some(
+            self.patience
+                .moment_of(start.saturating_add(self.limits.wait)),
+        )
     }
 
     /// Call it when the broker turns out to have taken back `lost`, which was just popped. It drops
     /// every other message that `is_kept` denies. What was ready is judged again, since a dropped
-    /// message has not been delivered after all.
+    /// message has not been delivered after all, and nobody has seen its gap.
     #[cold]
-    pub fn purge(&mut self, lost: &Parcel<T>, mut is_kept: impl FnMut(&T) -> bool, now: Moment) {
-        let ready = std::mem::take(&mut self.ready);
-        for parcel in ready.iter().rev().chain([lost]) {
-            if let Some(id) = parcel.member {
-                self.progress.rewind(id.node, parcel.progress_before);
-            }
+    pub fn purge(&mut self, mut lost: Parcel<T>, mut is_kept: impl FnMut(&T) -> bool, now: Moment) {
+        self.patience.resume(|| now);
+        let mut ready = std::mem::take(&mut self.ready);
+        self.ready_bytes = 0;
+        for parcel in ready.iter_mut().rev().chain([&mut lost]) {
+            self.unrelease(parcel);
         }
-        let gone = self
-            .held
-            .iter()
-            .filter(|(_, held)| !is_kept(&held.parcel.item));
-        for serial in gone.map(|(&serial, _)| serial).collect::<Vec<_>>() {
-            self.unhold(serial, now);
+        let gone = self.shelf.iter().filter(|(_, it)| !is_kept(&it.item));
+        for serial in gone.map(|(serial, _)| serial).collect::<Vec<_>>() {
+            self.shelf.remove(serial, now);
         }
         for parcel in ready.into_iter().filter(|it| is_kept(&it.item)) {
             self.admit(parcel, &|| now);
@@ -234,89 +171,125 @@ impl<T: Sequenced> Sequencer<T> {
 
     /// Releases what has waited its full time.
     pub fn expire(&mut self, now: Moment) {
-        while self
-            .deadline()
-            .is_some_and(|due| due <= now || self.is_partial)
-        {
-            self.force_oldest(now);
+        let reading = self.patience.read(now);
+        while let Some((start, serial)) = self.shelf.first_due() {
+            let is_over = |start: Moment| {
+                start.saturating_add(self.limits.wait) <= reading || self.is_partial()
+            };
+            if !is_over(start) {
+                break;
+            }
+            let sign = self
+                .shelf
+                .get(serial)
+                .and_then(|it| self.last_sign(it, now));
+            match sign.filter(|&sign| !is_over(sign)) {
+                Some(sign) => self.shelf.set_start(serial, sign),
+                None => self.force(serial, now),
+            }
         }
     }
 
     /// Releases everything, for when no more messages can come.
     pub fn flush(&mut self, now: Moment) {
-        while !self.held.is_empty() {
+        while !self.shelf.is_empty() {
             self.force_oldest(now);
         }
     }
 
-    fn admit(&mut self, mut parcel: Parcel<T>, now: &impl Fn() -> Moment) {
-        let is_backlog = parcel
-            .item
-            .stamp()
-            .is_some_and(|it| self.predates(it.view().event()));
-        if is_backlog || self.backlog_seen.is_none() {
-            self.backlog_seen = Some(now());
+    /// Makes a message ready, or returns its place on the shelf.
+    fn admit(&mut self, mut parcel: Parcel<T>, now: &impl Fn() -> Moment) -> Option<Serial> {
+        if self.backlog_seen.is_none() || parcel.date().is_some_and(|it| self.predates(it)) {
+            self.backlog_seen = Some(self.patience.read(now()));
         }
         let was_given_up = |id: EventId| self.progress.counter(id.node) >= id.counter;
-        if self.doubt > 0 && parcel.member.is_some_and(was_given_up) {
-            // It has come after all, so its gap was disorder and not absence.
-            self.reassure(DOUBT_PER_GAP);
+        if self.doubt.is_raised() && parcel.member.is_some_and(was_given_up) {
+            self.doubt.gap_filled();
         }
+        let holding = parcel.item.holding();
         let Some(awaits) = self.unmet(&parcel, now).next().map(Entry::id) else {
-            self.reassure(1);
-            if let Some(sender) = self.release(parcel)
-                && !self.held.is_empty()
-            {
-                self.wake(sender, now());
-            }
-            return;
+            self.pass(parcel, now);
+            return None;
         };
 
-        let (now, serial) = (now(), self.next_serial);
-        self.next_serial += 1;
-        parcel.item.wait().time.get_or_insert_default();
-        self.held_bytes += parcel.weight();
-        self.by_id
-            .extend(parcel.member.map(|event| Index { event, serial }));
-        self.by_awaited.insert(Index {
-            event: awaits,
-            serial,
-        });
-        self.held.insert(
-            serial,
-            Held {
-                parcel,
-                since: now,
-                awaits,
-            },
-        );
-        while !self.held.is_empty() && (self.is_partial || self.is_full()) {
-            self.released_when_full += u64::from(!self.is_partial);
+        let now = now();
+        let start = *parcel.first_held.get_or_insert(self.patience.read(now));
+        let serial = self.shelf.put(parcel, awaits, start, now);
+        if holding == Holding::Never {
+            self.force(serial, now);
+        }
+        while !self.shelf.is_empty() && (self.is_partial() || self.exceeds(1)) {
+            self.released_when_full += u64::from(!self.is_partial());
             self.force_oldest(now);
+        }
+        Some(serial)
+    }
+
+    /// Releases a message that came after all its causes.
+    fn pass(&mut self, parcel: Parcel<T>, now: &impl Fn() -> Moment) {
+        self.doubt.causes_came();
+        if self.shelf.is_empty() {
+            self.release(parcel);
+            return;
+        }
+        let now = now();
+        let reading = self.patience.read(now);
+        if let Some(date) = parcel.date() {
+            self.patience.arrived(date, reading, self.limits.wait / 2);
+        }
+        let is_new = |id: &EventId| id.counter > self.progress.counter(id.node);
+        let advance = parcel.member.filter(is_new);
+        self.release(parcel);
+        if let Some(message) = advance {
+            self.progress.note_arrival(message.node, reading);
+            self.wake(message.node, now);
         }
     }
 
-    fn is_full(&self) -> bool {
-        self.held.len() > self.limits.count || self.held_bytes > self.limits.bytes
+    /// Whether what is held takes more than one in `parts` of the room.
+    fn exceeds(&self, parts: usize) -> bool {
+        self.held().len() > self.limits.count / parts
+            || self.shelf.bytes() > self.limits.bytes / parts
     }
 
-    /// Releases the oldest held message, after those of its causes that are held too.
+    /// When the consumer last showed that it has yet to reach a held message's causes: an earlier
+    /// message of an awaited sender came, or one that is older than the held one.
+    fn last_sign(&self, parcel: &Parcel<T>, now: Moment) -> Option<Moment> {
+        let by_sender = self
+            .unmet(parcel, &|| now)
+            .filter_map(|cause| self.progress.of(cause.node)?.arrived)
+            .max();
+        let longest = self.limits.wait.saturating_mul(MAX_WAITS_BY_DATE - 1);
+        let by_date = self.patience.last_older(parcel.date()?);
+        let by_date = by_date.min(parcel.first_held.map(|it| it.saturating_add(longest)));
+        by_sender.max(by_date)
+    }
+
     fn force_oldest(&mut self, now: Moment) {
-        let mut stack: Vec<_> = self.held.keys().take(1).copied().collect();
+        let oldest = self.shelf.iter().next().map(|(serial, _)| serial);
+        if let Some(serial) = oldest {
+            self.force(serial, now);
+        }
+    }
+
+    /// Releases a held message, after those of its causes that are held too.
+    fn force(&mut self, serial: Serial, now: Moment) {
+        let mut stack = vec![serial];
         // Only forged stamps can form a cycle, but one must not hang the consumer.
-        let mut visited: BTreeSet<_> = stack.iter().copied().collect();
+        let mut visited = BTreeSet::from([serial]);
         while let Some(&serial) = stack.last() {
-            let Some(held) = self.held.get(&serial) else {
+            let Some(parcel) = self.shelf.get(serial) else {
                 stack.pop();
                 continue;
             };
-            let unmet: Vec<_> = self.unmet(&held.parcel, &|| now).collect();
-            let mut held_causes = unmet
+            let unmet: Vec<_> = self.unmet(parcel, &|| now).collect();
+            let held_cause = unmet
                 .iter()
-                .flat_map(|it| self.by_id.range(Index::up_to(it.id())));
-            if let Some(cause) = held_causes.find(|cause| !visited.contains(&cause.serial)) {
-                visited.insert(cause.serial);
-                stack.push(cause.serial);
+                .flat_map(|cause| self.shelf.sent_up_to(cause.id()))
+                .find(|cause| !visited.contains(cause));
+            if let Some(cause) = held_cause {
+                visited.insert(cause);
+                stack.push(cause);
             } else {
                 self.give_up(serial, &unmet, now);
             }
@@ -325,22 +298,25 @@ impl<T: Sequenced> Sequencer<T> {
 
     /// Releases a message without its causes, which count as delivered from now on.
     fn give_up(&mut self, serial: Serial, unmet: &[Entry], now: Moment) {
-        let Some(mut parcel) = self.unhold(serial, now) else {
+        let Some(mut parcel) = self.shelf.remove(serial, now) else {
             return;
         };
+        if parcel.item.holding() == Holding::Finished && unmet.iter().any(|&it| self.was_due(it)) {
+            // Nobody would see its gap, so it frees nothing, and its effects raise their own.
+            parcel.member = None;
+            self.release(parcel);
+            return;
+        }
+        let as_it_stands = |cause: &Entry| (cause.node, self.progress.of(cause.node));
+        parcel.forced = Some(Box::new(Forced {
+            senders: unmet.iter().map(as_it_stands).collect(),
+            doubt: self.doubt,
+        }));
+        let due = unmet.iter().filter(|&&cause| self.was_due(cause));
         let missing = &mut parcel.item.wait().missing;
-        missing.extend(
-            unmet
-                .iter()
-                .filter(|&&cause| self.was_due(cause))
-                .map(|cause| cause.id()),
-        );
-        if missing
-            .iter()
-            .any(|cause| self.progress.of(cause.node).is_some())
-        {
-            self.doubt = (self.doubt + DOUBT_PER_GAP).min(2 * MAX_DOUBT);
-            self.is_partial |= self.doubt >= MAX_DOUBT;
+        missing.extend(due.map(|cause| cause.id()));
+        if missing.iter().any(|it| self.progress.of(it.node).is_some()) {
+            self.doubt.gap();
         }
         for cause in unmet {
             self.progress.give_up(cause.id(), cause.date);
@@ -355,61 +331,42 @@ impl<T: Sequenced> Sequencer<T> {
     fn wake(&mut self, sender: NodeId, now: Moment) {
         let mut advanced = vec![sender];
         while let Some(&node) = advanced.last() {
-            let reached = EventId {
-                node,
-                counter: self.progress.counter(node),
-            };
-            let Some(&waiter) = self.by_awaited.range(Index::up_to(reached)).next() else {
+            let counter = self.progress.counter(node);
+            let Some(serial) = self.shelf.awaiting_up_to(EventId { node, counter }) else {
                 advanced.pop();
                 continue;
             };
-            let serial = waiter.serial;
-            let next = self
-                .unmet(&self.held[&serial].parcel, &|| now)
-                .next()
-                .map(Entry::id);
-            if let Some(event) = next {
-                self.by_awaited.remove(&waiter);
-                self.by_awaited.insert(Index { event, serial });
-                self.held
-                    .entry(serial)
-                    .and_modify(|held| held.awaits = event);
-            } else if let Some(parcel) = self.unhold(serial, now) {
-                self.reassure(1);
+            let waiter = self.shelf.get(serial);
+            if let Some(cause) = waiter.and_then(|it| self.unmet(it, &|| now).next()) {
+                self.shelf.set_awaited(serial, cause.id());
+            } else if let Some(parcel) = self.shelf.remove(serial, now) {
+                self.doubt.causes_came();
                 advanced.extend(self.release(parcel).filter(|&next| next != node));
             }
         }
     }
 
-    fn unhold(&mut self, serial: Serial, now: Moment) -> Option<Parcel<T>> {
-        let Held {
-            mut parcel,
-            since,
-            awaits,
-        } = self.held.remove(&serial)?;
-        self.held_bytes -= parcel.weight();
-        self.by_awaited.remove(&Index {
-            event: awaits,
-            serial,
-        });
-        if let Some(event) = parcel.member {
-            self.by_id.remove(&Index { event, serial });
-        }
-        *parcel.item.wait().time.get_or_insert_default() += now.saturating_sub(since);
-        Some(parcel)
-    }
-
     /// Queues a message for the application. Returns its sender if it is in the scope.
     fn release(&mut self, mut parcel: Parcel<T>) -> Option<NodeId> {
         let member = parcel.member;
-        parcel.progress_before = member.map_or(0, |id| self.progress.deliver(id));
+        parcel.counter_before = member.and_then(|id| self.progress.deliver(id));
+        self.ready_bytes += parcel.weight();
         self.ready.push_back(parcel);
         member.map(|id| id.node)
     }
 
-    fn reassure(&mut self, amount: u32) {
-        self.doubt = self.doubt.saturating_sub(amount);
-        self.is_partial &= self.doubt > 0;
+    /// Undoes the latest release that has not been undone.
+    fn unrelease(&mut self, parcel: &mut Parcel<T>) {
+        if let Some(id) = parcel.member {
+            self.progress.rewind(id.node, parcel.counter_before);
+        }
+        if let Some(forced) = parcel.forced.take() {
+            for (node, sender) in forced.senders {
+                self.progress.restore(node, sender);
+            }
+            self.doubt = forced.doubt;
+            parcel.item.wait().missing.clear();
+        }
     }
 
     /// The causes in the scope that are yet to be delivered, and worth waiting for.
@@ -424,7 +381,7 @@ impl<T: Sequenced> Sequencer<T> {
             Some(sender) => sender.counter < cause.counter(),
             // A node's own messages are awaited only once it has been seen to get them back.
             None if cause.node == self.own => false,
-            None => !(self.predates(cause) && self.is_caught_up(now())),
+            None => !(self.predates(cause.date) && self.is_caught_up(now())),
         })
     }
 
@@ -436,14 +393,14 @@ impl<T: Sequenced> Sequencer<T> {
         cause.date > self.began || sender.is_some_and(|it| it.unheard_since.is_none_or(is_recent))
     }
 
-    /// Whether a message was written well before this consumer began.
-    fn predates(&self, message: Entry) -> bool {
-        message.date + self.limits.wait.into() < self.began
+    /// Whether a message of this date was written well before this consumer began.
+    fn predates(&self, date: Date) -> bool {
+        date + self.limits.wait.into() < self.began
     }
 
     /// While a backlog is being read, old causes may still be in it.
     fn is_caught_up(&self, now: Moment) -> bool {
         self.backlog_seen
-            .is_some_and(|seen| now.saturating_sub(seen) > self.limits.wait)
+            .is_some_and(|seen| self.patience.read(now).saturating_sub(seen) > self.limits.wait)
     }
 }

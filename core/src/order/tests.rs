@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use super::{Sequenced, Sequencer, Wait};
+use super::{Holding, Sequenced, Sequencer, Wait};
 use crate::stamp::Stamp;
 use crate::stamp::text::ScopeName;
 use crate::testing::{at, engine, id, scoped};
@@ -20,6 +20,10 @@ impl Sequenced for Numbered {
 
     fn body_size(&self) -> usize {
         0
+    }
+
+    fn holding(&self) -> Holding {
+        Holding::Freely
     }
 
     fn wait(&mut self) -> &mut Wait {
@@ -112,10 +116,42 @@ fn at_the_limit_the_oldest_goes_and_is_counted() {
 fn the_effects_of_a_message_that_the_broker_took_back_wait_again() {
     let mut consumer = Consumer::new();
     consumer.push(&[1, 0], SECOND);
-    let lost = consumer.sequencer.pop().unwrap();
-    consumer.sequencer.purge(&lost, |_| true, SECOND);
+    let lost = consumer.sequencer.pop(|| SECOND).unwrap();
+    consumer.sequencer.purge(lost, |_| true, SECOND);
     assert_eq!(consumer.ready(), [0; 0]);
 
     consumer.push(&[0], 2 * SECOND);
     assert_eq!(consumer.ready(), [0, 1]);
+}
+
+#[test]
+fn a_gap_on_a_copy_that_the_broker_took_back_is_not_spent() {
+    let mut consumer = Consumer::new();
+    consumer.push(&[1], SECOND);
+    consumer.push(&[1], 4 * SECOND);
+    consumer.sequencer.expire(6 * SECOND);
+    let first_copy = consumer.sequencer.pop(|| 6 * SECOND).unwrap();
+    consumer.sequencer.purge(first_copy, |_| true, 6 * SECOND);
+    assert_eq!(consumer.ready(), [0; 0]);
+    assert_eq!(consumer.sequencer.deadline(), Some(9 * SECOND));
+}
+
+#[test]
+fn the_application_s_time_is_not_waiting() {
+    let mut consumer = Consumer::new();
+    consumer.push(&[0, 2], SECOND);
+    consumer.sequencer.pop(|| 2 * SECOND).unwrap();
+    consumer.sequencer.resume(|| 62 * SECOND);
+    assert_eq!(consumer.sequencer.deadline(), Some(66 * SECOND));
+}
+
+#[test]
+fn a_wait_starts_again_while_earlier_causes_come() {
+    let mut consumer = Consumer::new();
+    consumer.push(&[4], SECOND);
+    consumer.push(&[0], 5 * SECOND);
+    consumer.sequencer.expire(6 * SECOND);
+    assert_eq!(consumer.ready(), [0]);
+    consumer.sequencer.expire(10 * SECOND);
+    assert_eq!(consumer.ready(), [0, 4]);
 }

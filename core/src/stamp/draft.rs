@@ -1,12 +1,14 @@
 //! Writing a stamp.
 
+use std::ops::Range;
+
 use super::account::AccountDraft;
 use super::columns::{put_clock, put_subclock};
 use super::error::StampError;
-use super::layout::tag;
+use super::layout::{MAX_FIRST_SCOPES, tag};
 use super::missed::Missed;
 use super::primitives::{put_bytes, put_len, put_nested};
-use super::scopes::Scope;
+use super::scopes::Scopes;
 use super::value::{Stamp, header_len};
 use super::view::View;
 use crate::clock::Clock;
@@ -20,11 +22,19 @@ pub(crate) struct Draft<'a> {
     pub(crate) event_at: usize,
     pub(crate) key: Option<&'a [u8]>,
     pub(crate) basis: Option<&'a Clock>,
-    pub(crate) scopes: &'a [Scope],
-    /// Which of `scopes` the message itself is in.
-    pub(crate) scope: Option<usize>,
+    pub(crate) scopes: Option<Listed<'a>>,
     pub(crate) trace_depth: u8,
     pub(crate) account: Option<AccountDraft<'a>>,
+}
+
+/// The scopes that a stamp lists.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Listed<'a> {
+    pub(crate) scopes: &'a Scopes,
+    /// How many of the latest.
+    pub(crate) count: usize,
+    /// Whether the message itself is in the first of them.
+    pub(crate) is_in_first: bool,
 }
 
 /// By how many bytes a header would pass its budget.
@@ -59,8 +69,12 @@ impl Draft<'_> {
         if let Some(basis) = self.basis {
             sections.add(tag::BASIS, |out| put_subclock(out, basis, self.clock));
         }
-        if !self.scopes.is_empty() {
-            sections.add(tag::SCOPES, |out| self.write_scopes(out));
+        if let Some(listed) = self.scopes {
+            let count = listed.count.min(MAX_FIRST_SCOPES);
+            sections.add(tag::SCOPES, |out| {
+                out.extend([count as u8, listed.is_in_first.into()]);
+                self.write_lists(out, listed.scopes, 0..count);
+            });
         }
         if self.trace_depth > 0 {
             sections.add(tag::TRACE_DEPTH, |out| out.push(self.trace_depth));
@@ -70,14 +84,18 @@ impl Draft<'_> {
                 account.put(out, self.clock, self.event_at)
             });
         }
+        if let Some(listed) = self.scopes.filter(|it| it.count > MAX_FIRST_SCOPES) {
+            sections.add(tag::MORE_SCOPES, |out| {
+                out.push((listed.count - MAX_FIRST_SCOPES) as u8);
+                self.write_lists(out, listed.scopes, MAX_FIRST_SCOPES..listed.count);
+            });
+        }
     }
 
-    fn write_scopes(&self, out: &mut Vec<u8>) {
-        out.push(self.scopes.len() as u8);
-        out.push(self.scope.map_or(0, |at| at as u8 + 1));
-        for scope in self.scopes {
-            put_bytes(out, &scope.name);
-            put_subclock(out, &scope.latest, self.clock);
+    fn write_lists(&self, out: &mut Vec<u8>, scopes: &Scopes, which: Range<usize>) {
+        for (name, list) in scopes.latest_first().take(which.end).skip(which.start) {
+            put_bytes(out, name);
+            put_subclock(out, list, self.clock);
         }
     }
 }
@@ -121,8 +139,7 @@ impl View<'_> {
             event_at: 0,
             key: self.key(),
             basis: basis.as_ref(),
-            scopes: &[],
-            scope: None,
+            scopes: None,
             trace_depth: 0,
             account: account.map(|account| AccountDraft {
                 summary: account.summary(),

@@ -5,7 +5,10 @@ use super::error::StampError;
 use super::primitives::{take_byte, take_bytes, take_len};
 use crate::clock::{Column, Entry, IdBytes, Ids, NodeId, Packed};
 
-pub(crate) const MAX_SCOPES: usize = 8;
+/// How many scopes a stamp lists in the section that every reader knows.
+pub(crate) const MAX_FIRST_SCOPES: usize = 8;
+/// How many it lists in all.
+pub(crate) const MAX_LISTED_SCOPES: usize = 64;
 
 /// The tags of the sections.
 pub(super) mod tag {
@@ -14,6 +17,7 @@ pub(super) mod tag {
     pub(in super::super) const SCOPES: u8 = 3;
     pub(in super::super) const TRACE_DEPTH: u8 = 4;
     pub(in super::super) const ACCOUNT: u8 = 5;
+    pub(in super::super) const MORE_SCOPES: u8 = 6;
 }
 
 /// A stretch of an envelope. The longest header holds 48 KiB, so 16 bits reach all of it.
@@ -58,6 +62,7 @@ pub(super) struct Layout {
     pub(super) key: Option<Span>,
     pub(super) basis: Option<Span>,
     pub(super) scopes: Option<Span>,
+    pub(super) more_scopes: Option<Span>,
     pub(super) trace_depth: u8,
     pub(super) account: Option<Span>,
 }
@@ -98,6 +103,7 @@ impl Layout {
                 tag::SCOPES => self.scopes = Some(span(body)),
                 tag::TRACE_DEPTH => self.trace_depth = take_byte(&mut body)?,
                 tag::ACCOUNT => self.account = Some(span(body)),
+                tag::MORE_SCOPES => self.more_scopes = Some(span(body)),
                 _ => {} // from a later release
             }
         }
@@ -142,16 +148,22 @@ pub(crate) struct Listing<'a> {
     pub(crate) latest: Packed<'a>,
 }
 
-/// Reads the section of scopes.
+/// Reads the two sections of scopes as one list. The second counts only beside the first.
 pub(super) fn listings<'a>(
     mut body: &'a [u8],
+    mut more: Option<&'a [u8]>,
     main: &'a [IdBytes],
 ) -> Result<impl Iterator<Item = Result<Listing<'a>, StampError>>, StampError> {
-    let (count, own) = (take_byte(&mut body)?, take_byte(&mut body)?);
-    if usize::from(count) > MAX_SCOPES || own > count {
+    let (first, own) = (take_byte(&mut body)?, take_byte(&mut body)?);
+    let (first, own) = (usize::from(first), usize::from(own));
+    let count = first + usize::from(more.as_mut().map_or(Ok(0), take_byte)?);
+    if first > MAX_FIRST_SCOPES || count > MAX_LISTED_SCOPES || own > first {
         return Err(StampError::BadLayout);
     }
     Ok((0..count).map(move |at| {
+        if at == first {
+            body = more.unwrap_or_default();
+        }
         Ok(Listing {
             name: take_bytes(&mut body)?,
             is_own: at + 1 == own,

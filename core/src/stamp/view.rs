@@ -234,7 +234,8 @@ impl<'a> View<'a> {
         self,
     ) -> Option<Result<impl Iterator<Item = Result<Listing<'a>, StampError>>, StampError>> {
         let body = self.layout.scopes?.of(self.envelope);
-        Some(listings(body, self.layout.ids(self.envelope)))
+        let more = self.layout.more_scopes.map(|it| it.of(self.envelope));
+        Some(listings(body, more, self.layout.ids(self.envelope)))
     }
 }
 

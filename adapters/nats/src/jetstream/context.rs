@@ -10,23 +10,24 @@ use async_nats::jetstream::consumer::{FromConsumer, IntoConsumerConfig};
 pub use async_nats::jetstream::context::*;
 use async_nats::jetstream::message::{OutboundMessage, PublishMessage};
 use async_nats::jetstream::{self as raw, stream};
-use async_nats::{HeaderMap, ToSubject};
+use async_nats::{HeaderMap, Request, Subject, ToSubject};
 use bytes::Bytes;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use super::ack::PublishAckFuture;
-use super::ack::{Pending, Shared};
 use super::consumer::Consumer;
 use super::stream::Stream;
 use crate::Client;
-use crate::sender::{Connection, Queue, Sender};
+use crate::limits::Limits;
+use crate::sender::{Connection, Draft, Queue, Sender};
 
 /// An [`async_nats::jetstream::Context`] that stamps what it publishes, and whose streams and
 /// consumers merge what they deliver. [`Stamping`] adds keys, a basis and scopes.
 #[derive(Clone, Debug)]
 pub struct Context {
-    shared: Arc<Shared>,
+    raw: Arc<raw::Context>,
+    limits: Arc<Limits>,
     sender: Sender,
 }
 
@@ -36,18 +37,17 @@ impl Context {
         publisher: Publisher,
         raw: raw::Context,
     ) -> Self {
+        let limits = Arc::new(Limits::new(raw.clone()));
         Self {
-            shared: Arc::new(Shared {
-                raw,
-                unattended: Default::default(),
-            }),
-            sender: Sender::new(connection, publisher, Queue::JetStream),
+            raw: Arc::new(raw),
+            sender: Sender::new(connection, publisher, Queue::JetStream(limits.clone())),
+            limits,
         }
     }
 
     /// The context itself. What goes through it carries no clock.
     pub fn raw(&self) -> &raw::Context {
-        &self.shared.raw
+        &self.raw
     }
 
     /// The wrapped client beneath.
@@ -61,7 +61,7 @@ impl Context {
 
     /// As [`async_nats::jetstream::Context::set_timeout`].
     pub fn set_timeout(&mut self, timeout: Duration) {
-        Arc::make_mut(&mut self.shared).raw.set_timeout(timeout);
+        Arc::make_mut(&mut self.raw).set_timeout(timeout);
     }
 
     /// As [`async_nats::jetstream::Context::publish`], stamped.
@@ -110,35 +110,17 @@ impl Context {
             payload,
             headers,
         } = message;
-        let size = payload.len();
-        let original = OutboundMessage::new(subject.clone(), payload.clone(), headers.clone());
-        let enqueue = |headers| self.raw().publish_with_headers(subject, headers, payload);
-        let (ack, publication) = self
-            .sender
-            .send(
-                self.sender.route(&original.subject, size),
-                headers,
-                size,
-                enqueue,
-            )
-            .await?;
-        Ok(PublishAckFuture(Some(Pending {
-            ack,
+        let draft = Draft::new(subject, headers, payload.len());
+        let raw = self.raw.clone();
+        let enqueue = async move |subject: Subject, headers| {
+            raw.publish_with_headers(subject, headers, payload).await
+        };
+        let (raw, publication) = self.sender.send(draft, enqueue).await?;
+        Ok(PublishAckFuture {
+            raw,
             publication,
-            context: self.shared.clone(),
-            original,
-        })))
-    }
-
-    /// As [`async_nats::jetstream::Context::wait_for_acks`], resends without a stamp included.
-    pub async fn wait_for_acks(&self) {
-        self.raw().wait_for_acks().await;
-        let _ = self
-            .shared
-            .unattended
-            .subscribe()
-            .wait_for(|&count| count == 0)
-            .await;
+            limits: self.limits.clone(),
+        })
     }
 
     /// As [`async_nats::jetstream::Context::create_stream`].
@@ -152,11 +134,14 @@ impl Context {
             .map(|raw| self.stream(raw))
     }
 
-    antecede::__forward! { "async_nats::jetstream::Context" at [shared.raw];
+    antecede::__forward! { "async_nats::jetstream::Context" at [raw];
         async fn query_account(&self) -> Result<Account, AccountError>;
         async fn request[S: ToSubject, T: ?Sized + Serialize, V: DeserializeOwned](
             &self, subject: S, payload: &T
         ) -> Result<V, RequestError>;
+        async fn send_request[S: ToSubject](&self, subject: S, request: Request)
+            -> Result<(), async_nats::PublishError>;
+        async fn wait_for_acks(&self);
 
         async fn get_stream[T: AsRef<str>](&self, stream: T)
             -> Result<Stream, GetStreamError> => stream;
@@ -195,7 +180,7 @@ impl Context {
     }
 
     #[cfg(feature = "kv")]
-    antecede::__forward! { "async_nats::jetstream::Context" at [shared.raw];
+    antecede::__forward! { "async_nats::jetstream::Context" at [raw];
         async fn get_key_value[T: Into<String>](&self, bucket: T)
             -> Result<raw::kv::Store, KeyValueError>;
         async fn create_key_value(&self, config: raw::kv::Config)
@@ -209,7 +194,7 @@ impl Context {
     }
 
     #[cfg(feature = "object-store")]
-    antecede::__forward! { "async_nats::jetstream::Context" at [shared.raw];
+    antecede::__forward! { "async_nats::jetstream::Context" at [raw];
         async fn create_object_store(&self, config: raw::object_store::Config)
             -> Result<raw::object_store::ObjectStore, CreateObjectStoreError>;
         async fn get_object_store[T: AsRef<str>](&self, bucket_name: T)
@@ -237,8 +222,35 @@ impl Stamping for Context {
 
     fn with_publisher(&self, publisher: Publisher) -> Self {
         Self {
-            shared: self.shared.clone(),
+            raw: self.raw.clone(),
+            limits: self.limits.clone(),
             sender: self.sender.with_publisher(publisher),
         }
+    }
+}
+
+impl traits::Requester for Context {
+    async fn request<S: ToSubject, T: ?Sized + Serialize, V: DeserializeOwned>(
+        &self,
+        subject: S,
+        payload: &T,
+    ) -> Result<V, RequestError> {
+        self.raw.request(subject, payload).await
+    }
+}
+
+impl traits::RequestSender for Context {
+    async fn send_request<S: ToSubject>(
+        &self,
+        subject: S,
+        request: Request,
+    ) -> Result<(), async_nats::PublishError> {
+        self.raw.send_request(subject, request).await
+    }
+}
+
+impl traits::TimeoutProvider for Context {
+    fn timeout(&self) -> Duration {
+        traits::TimeoutProvider::timeout(self.raw())
     }
 }

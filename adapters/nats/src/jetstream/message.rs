@@ -6,9 +6,11 @@ use antecede::{Causality, Node};
 use async_nats::datetime::DateTime;
 use async_nats::jetstream::message as raw;
 pub use async_nats::jetstream::message::*;
+use async_nats::jetstream::stream::RawMessage;
 use async_nats::{Error, HeaderMap, Subject};
 use bytes::Bytes;
 
+use crate::headers::Incoming;
 use crate::receiver::deliver_one;
 
 /// An [`async_nats::jetstream::Message`] that is merged already.
@@ -96,6 +98,11 @@ pub struct StreamMessage {
 
 impl StreamMessage {
     pub(super) fn deliver(raw: raw::StreamMessage, node: &Node) -> Self {
+        let causality = deliver_one(node, &raw.subject, Some(&raw.headers), raw.payload.len());
+        Self::new(raw, causality)
+    }
+
+    fn new(raw: raw::StreamMessage, causality: Causality) -> Self {
         let raw::StreamMessage {
             subject,
             sequence,
@@ -103,7 +110,6 @@ impl StreamMessage {
             payload,
             time,
         } = raw;
-        let causality = deliver_one(node, &subject, Some(&headers), payload.len());
         Self {
             subject,
             sequence,
@@ -117,6 +123,26 @@ impl StreamMessage {
     /// Its status, stamp and findings.
     pub fn causality(&self) -> &Causality {
         &self.causality
+    }
+}
+
+impl TryFrom<crate::Message> for StreamMessage {
+    type Error = StreamMessageError;
+
+    fn try_from(message: crate::Message) -> Result<Self, Self::Error> {
+        let (raw, causality) = message.into_parts();
+        Ok(Self::new(raw.try_into()?, causality))
+    }
+}
+
+/// It has its stamp and no findings, and no node has merged it.
+impl TryFrom<RawMessage> for StreamMessage {
+    type Error = Error;
+
+    fn try_from(message: RawMessage) -> Result<Self, Self::Error> {
+        let raw = raw::StreamMessage::try_from(message)?;
+        let causality = Causality::of_stored(&Incoming(Some(&raw.headers)), &raw.subject);
+        Ok(Self::new(raw, causality))
     }
 }
 

@@ -80,6 +80,10 @@ impl<S: Source> Source for Network<S> {
         self.source.give_back(raw);
     }
 
+    fn pause_behind(&mut self, raw: &S::Raw) -> bool {
+        self.source.pause_behind(raw)
+    }
+
     fn keep_alive_interval(&self) -> Option<Duration> {
         self.source.keep_alive_interval()
     }

@@ -14,6 +14,9 @@ use crate::jetstream::Message;
 use crate::receiver::Receiver;
 use crate::sender::Sender;
 
+/// A message that is given back sooner could go to the very stream that is being dropped.
+const UNSUBSCRIBE_TIME: Duration = Duration::from_millis(100);
+
 /// What each stream of one consumer needs.
 #[derive(Clone, Debug)]
 pub(super) struct Feed {
@@ -22,6 +25,8 @@ pub(super) struct Feed {
     hazard: Option<&'static str>,
     /// How long the server waits for an ack, if it does.
     ack_wait: Option<Duration>,
+    /// How often it delivers a message, if there is a limit.
+    max_deliver: Option<u64>,
 }
 
 impl Feed {
@@ -48,6 +53,33 @@ impl Feed {
             receiver: Receiver::new(sender),
             hazard,
             ack_wait: ack_wait.filter(|_| config.ack_policy == AckPolicy::Explicit),
+            max_deliver: config.max_deliver.try_into().ok().filter(|&max| max > 1),
+        }
+    }
+
+    fn read(&self, raw: &raw::Message) -> Arrival {
+        let Ok(info) = raw.info() else {
+            return self.receiver.read(raw);
+        };
+        let earlier = u64::try_from(info.delivered - 1).unwrap_or(0);
+        // A redelivery is no replay, although its sequence goes back too.
+        let stored = (earlier == 0).then_some((info.stream, info.stream_sequence));
+        let mut arrival = self.receiver.read_stored(raw, stored);
+        if let Some(max) = self.max_deliver {
+            arrival.limit_deliveries(earlier, max);
+        }
+        arrival
+    }
+
+    fn hand_over(&self, raw: raw::Message, arrival: Arrival) -> Message {
+        Message::new(raw, |message| self.receiver.hand_over(message, arrival))
+    }
+
+    /// Answers for a held message, without waiting. If that fails, it comes again after `ack_wait`.
+    fn answer(&self, raw: &raw::Message, kind: AckKind) {
+        if let (Some(_), Ok(runtime)) = (self.ack_wait, tokio::runtime::Handle::try_current()) {
+            let acker = Acker::new(raw.context.clone(), raw.reply.clone());
+            runtime.spawn(async move { acker.ack_with(kind).await });
         }
     }
 
@@ -69,9 +101,10 @@ impl<S: Stream<Item = Result<raw::Message, E>> + Unpin, E> Stream for Messages<S
     type Item = Result<Message, E>;
 
     fn poll_next(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
-        self.raw
-            .poll_next_unpin(cx)
-            .map_ok(|raw| Message::new(raw, |message| self.feed.receiver.deliver(message)))
+        self.raw.poll_next_unpin(cx).map_ok(|raw| {
+            let arrival = self.feed.read(&raw);
+            self.feed.hand_over(raw, arrival)
+        })
     }
 }
 
@@ -88,17 +121,13 @@ impl<S: Stream<Item = Result<raw::Message, E>> + Unpin + Send, E> Source for Mes
     }
 
     fn poll_take(&mut self, cx: &mut Context<'_>) -> Poll<Option<Taken<Self::Raw, Self::Item>>> {
-        self.raw.poll_next_unpin(cx).map(|next| {
-            Some(Taken::from_result(next?, |raw| {
-                self.feed.receiver.read(raw)
-            }))
-        })
+        self.raw
+            .poll_next_unpin(cx)
+            .map(|next| Some(Taken::from_result(next?, |raw| self.feed.read(raw))))
     }
 
     fn hand_over(&mut self, raw: Self::Raw, arrival: Arrival) -> Self::Item {
-        Ok(Message::new(raw, |message| {
-            self.feed.receiver.hand_over(message, arrival)
-        }))
+        Ok(self.feed.hand_over(raw, arrival))
     }
 
     // The server may deliver it a second time, but this copy can still be acknowledged.
@@ -106,8 +135,13 @@ impl<S: Stream<Item = Result<raw::Message, E>> + Unpin + Send, E> Source for Mes
         true
     }
 
-    // It is no longer kept alive, so it comes again after `ack_wait`.
-    fn give_back(&mut self, _: Self::Raw) {}
+    fn give_back(&mut self, raw: Self::Raw) {
+        self.feed.answer(&raw, AckKind::Nak(Some(UNSUBSCRIBE_TIME)));
+    }
+
+    fn pause_behind(&mut self, _: &Self::Raw) -> bool {
+        true
+    }
 
     fn keep_alive_interval(&self) -> Option<Duration> {
         self.feed
@@ -117,11 +151,7 @@ impl<S: Stream<Item = Result<raw::Message, E>> + Unpin + Send, E> Source for Mes
     }
 
     fn keep_alive(&self, raw: &Self::Raw) {
-        if self.feed.ack_wait.is_some() {
-            let acker = Acker::new(raw.context.clone(), raw.reply.clone());
-            // If this fails, the message comes again and is a duplicate.
-            tokio::spawn(async move { acker.ack_with(AckKind::Progress).await });
-        }
+        self.feed.answer(raw, AckKind::Progress);
     }
 }
 

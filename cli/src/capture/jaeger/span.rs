@@ -1,173 +1,50 @@
-//! Reads Jaeger's query API, and its JSON download, which has the same shape.
+//! What a span says of messages and findings.
 //!
 //! Spans hold the stamps of messages, so those are the recorded events. A delivery has only its
 //! counter and its message, which is enough to draw it.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use antecede::{EventId, EventKind, FindingKind, Stamp, TraceParent};
 use antecede_core::clock::Date;
 use antecede_core::stamp::View;
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::Deserialize;
+use anyhow::{Context, Result};
 use serde_json::Value;
-use url::Url;
 
-use super::{Capture, Details, Dot, Found};
+use crate::capture::{Capture, Details, Dot, Found};
 
-const MAX_TRACES: usize = 5000;
-const LOOKBACK: Duration = Duration::from_secs(24 * 3600);
-const MAX_RESPONSE: u64 = 2 << 30;
-
-#[derive(Deserialize)]
-struct Response<T> {
-    data: Option<Vec<T>>,
+pub(super) struct Span {
+    pub(super) trace: String,
+    pub(super) id: String,
+    pub(super) start_micros: Option<u64>,
+    pub(super) tags: Vec<Tag>,
 }
 
-#[derive(Deserialize)]
-struct Trace {
-    spans: Vec<Span>,
-}
-
-#[derive(Deserialize)]
-struct Span {
-    #[serde(rename = "traceID")]
-    trace: String,
-    #[serde(rename = "spanID")]
-    id: String,
-    /// In microseconds.
-    #[serde(rename = "startTime")]
-    start: Option<u64>,
-    tags: Option<Vec<Tag>>,
-}
-
-#[derive(Deserialize)]
-struct Tag {
+#[derive(PartialEq)]
+pub(super) struct Tag {
     key: String,
-    value: Value,
+    value: String,
 }
 
-/// Where Jaeger's UI is, without credentials, given any of its URLs.
-pub(crate) fn root(url: &str) -> Result<String> {
-    let url = Url::parse(url).context("the Jaeger URL is malformed")?;
-    ensure!(
-        matches!(url.scheme(), "http" | "https"),
-        "a Jaeger URL starts with http:// or https://"
-    );
-    let end = ["/api/", "/trace/", "/search"]
-        .iter()
-        .filter_map(|page| url.path().find(page))
-        .min();
-    Ok(format!(
-        "{}{}",
-        url.origin().ascii_serialization(),
-        url.path()[..end.unwrap_or(url.path().len())].trim_end_matches('/')
-    ))
-}
-
-pub(super) fn fetch(source: &str, capture: &mut Capture) -> Result<()> {
-    let (root, url) = (root(source)?, Url::parse(source)?);
-    let config = ureq::Agent::config_builder()
-        .timeout_connect(Some(Duration::from_secs(5)))
-        .timeout_global(Some(Duration::from_secs(120)));
-    let agent = ureq::Agent::new_with_config(config.build());
-    let get = |path: &str, query: &[(String, String)]| {
-        let mut target = Url::parse_with_params(&format!("{root}/api/{path}"), query)?;
-        let _ = (
-            target.set_username(url.username()),
-            target.set_password(url.password()),
-        );
-        let body = agent.get(target.as_str()).call().and_then(|mut it| {
-            it.body_mut()
-                .with_config()
-                .limit(MAX_RESPONSE)
-                .read_to_vec()
-        });
-        body.map_err(|error| anyhow!("cannot read {root}/api/{path}: {error}"))
-    };
-
-    if let Some((_, id)) = url
-        .path()
-        .rsplit_once("/trace/")
-        .or(url.path().rsplit_once("/traces/"))
-    {
-        return read(&root, &get(&format!("traces/{id}"), &[])?, capture);
+impl Tag {
+    /// A value of any type is kept as text, which is how Jaeger's search compares it.
+    pub(super) fn new(key: String, value: Value) -> Self {
+        let value = match value {
+            Value::String(text) => text,
+            other => other.to_string(),
+        };
+        Self { key, value }
     }
-    let mut query: Vec<_> = url
-        .query_pairs()
-        .into_owned()
-        .filter(|(_, value)| !value.is_empty())
-        .collect();
-    let since = (SystemTime::now() - LOOKBACK)
-        .duration_since(SystemTime::UNIX_EPOCH)?
-        .as_micros();
-    for (name, default) in [
-        ("limit", MAX_TRACES.to_string()),
-        ("start", since.to_string()),
-    ] {
-        if !query.iter().any(|(key, _)| key == name) {
-            query.push((name.to_owned(), default));
-        }
-    }
-    let mut services: Vec<_> = query
-        .extract_if(.., |(name, _)| name == "service")
-        .map(|(_, service)| service)
-        .collect();
-    if services.is_empty() {
-        let listed = serde_json::from_slice::<Response<String>>(&get("services", &[])?);
-        services = listed
-            .with_context(|| {
-                format!("{root} is not Jaeger's query API, which is usually on port 16686")
-            })?
-            .data
-            .unwrap_or_default();
-    }
-    for service in services {
-        let traces = parse(
-            &root,
-            &get(
-                "traces",
-                &[&query[..], &[("service".to_owned(), service.clone())]].concat(),
-            )?,
-        )?;
-        if traces.len() == MAX_TRACES {
-            eprintln!(
-                "warning: read only {MAX_TRACES} traces of {service:?}; add ?limit= to the URL \
-                 for more"
-            );
-        }
-        add_all(&root, &traces, capture)?;
-    }
-    Ok(())
-}
-
-pub(super) fn read(name: &str, json: &[u8], capture: &mut Capture) -> Result<()> {
-    add_all(name, &parse(name, json)?, capture)
-}
-
-fn parse(name: &str, json: &[u8]) -> Result<Vec<Trace>> {
-    match serde_json::from_slice::<Response<Trace>>(json) {
-        Ok(response) => Ok(response.data.unwrap_or_default()),
-        Err(error) => bail!("{name}:{}: not Jaeger's JSON: {error}", error.line()),
-    }
-}
-
-fn add_all(name: &str, traces: &[Trace], capture: &mut Capture) -> Result<()> {
-    let mut spans = traces.iter().flat_map(|trace| &trace.spans);
-    spans.try_for_each(|span| {
-        span.add(capture)
-            .with_context(|| format!("{name}: span {}", span.id))
-    })
 }
 
 impl Span {
-    fn tag(&self, key: &str) -> Option<&str> {
-        self.tags
-            .iter()
-            .flatten()
-            .find(|tag| tag.key == key)?
-            .value
-            .as_str()
+    pub(super) fn tag(&self, key: &str) -> Option<&str> {
+        Some(&self.tags.iter().find(|tag| tag.key == key)?.value)
+    }
+
+    pub(super) fn add_from(&self, source: &str, capture: &mut Capture) -> Result<()> {
+        self.add(capture)
+            .with_context(|| format!("{source}: span {}", self.id))
     }
 
     fn add(&self, capture: &mut Capture) -> Result<()> {
@@ -229,7 +106,7 @@ impl Span {
         }
         if let Some(id) = self.tag("antecede.event") {
             let date = self
-                .start
+                .start_micros
                 .map(|micros| Date::after_epoch(Duration::from_micros(micros)));
             capture.delivered(
                 &stamp,

@@ -1,5 +1,8 @@
 //! Each way in and out of async-nats.
 
+mod holding;
+mod sending;
+
 use std::time::Duration;
 
 use antecede::{Causality, FindingKind, Node, Ordered, Relation, Stamping, Status};
@@ -247,29 +250,6 @@ async fn a_service_merges_requests_and_stamps_responses_and_errors() {
 }
 
 #[tokio::test]
-async fn a_payload_of_exactly_the_limit_goes_without_a_stamp() {
-    let sender = node("A");
-    let (client, subject) = (connect(&sender).await, unique("subject"));
-    let mut inbox = client.subscribe(subject.clone()).await.unwrap();
-    client
-        .publish(subject.clone(), vec![7; client.max_payload()].into())
-        .await
-        .unwrap();
-    let message = next(&mut inbox).await;
-    assert_eq!(
-        (message.payload.len(), message.causality().status()),
-        (client.max_payload(), Status::Unstamped)
-    );
-    assert_eq!(sender.stats().stamps_left_off, 1);
-    assert!(
-        client
-            .publish(subject, vec![7; client.max_payload() + 1].into())
-            .await
-            .is_err()
-    );
-}
-
-#[tokio::test]
 async fn every_kind_of_jetstream_consumer_and_read_merges() {
     let context = jetstream::new(connect(&node("A")).await);
     let (subject, _) = stream(&context, Default::default()).await;
@@ -440,161 +420,6 @@ async fn every_kind_of_jetstream_consumer_and_read_merges() {
 }
 
 #[tokio::test]
-async fn a_publish_that_the_stream_does_not_store_raises_no_alarm() {
-    let context = jetstream::new(connect(&node("A")).await);
-    let (subject, _) = stream(&context, Default::default()).await;
-    let send = async |key, message: PublishMessage| {
-        context
-            .key(key)
-            .send_publish(subject.clone(), message)
-            .await
-            .unwrap()
-            .await
-    };
-    assert!(
-        !send("stored", PublishMessage::build().message_id("id"))
-            .await
-            .unwrap()
-            .duplicate
-    );
-    assert!(
-        send("repeated", PublishMessage::build().message_id("id"))
-            .await
-            .unwrap()
-            .duplicate
-    );
-    assert!(
-        send("refused", PublishMessage::build().expected_last_sequence(9))
-            .await
-            .is_err()
-    );
-    for (key, expected) in [("stored", true), ("repeated", false), ("refused", false)] {
-        assert_eq!(conflicts(&context.client(), key).await, expected, "{key}");
-    }
-}
-
-#[tokio::test]
-async fn a_message_that_only_fits_its_stream_without_a_stamp_is_stored() {
-    let sender = node("A");
-    let context = jetstream::new(connect(&sender).await);
-    let (subject, stream) = stream(
-        &context,
-        stream::Config {
-            max_message_size: 1000,
-            ..Default::default()
-        },
-    )
-    .await;
-    let mut messages = stream
-        .create_consumer(pull::OrderedConfig::default())
-        .await
-        .unwrap()
-        .messages()
-        .await
-        .unwrap();
-    context
-        .publish(subject.clone(), vec![1; 1000].into())
-        .await
-        .unwrap()
-        .await
-        .unwrap();
-    drop(
-        context
-            .publish(subject.clone(), vec![2; 1000].into())
-            .await
-            .unwrap(),
-    );
-    context.wait_for_acks().await;
-    assert_eq!(sender.stats().stamps_left_off, 2);
-    for byte in [1, 2] {
-        let message = next(&mut messages).await.unwrap();
-        assert_eq!(
-            (&message.payload[..], message.causality().status()),
-            (&[byte; 1000][..], Status::Unstamped)
-        );
-    }
-    assert!(
-        context
-            .publish(subject, vec![3; 1001].into())
-            .await
-            .unwrap()
-            .await
-            .is_err()
-    );
-}
-
-#[tokio::test]
-async fn holding_causes_no_redelivery_and_unsafe_consumers_are_refused() {
-    let consumer = node("B");
-    let context = jetstream::new(connect(&consumer).await);
-    let (subject, stream) = stream(&context, Default::default()).await;
-    let order = async |config: pull::Config| {
-        let messages = stream
-            .create_consumer(config)
-            .await
-            .unwrap()
-            .messages()
-            .await
-            .unwrap();
-        Ordered::new(&consumer, "s")
-            .max_wait(Duration::from_secs(4))
-            .source(messages)
-    };
-    for (config, setting) in [
-        (
-            pull::Config {
-                ack_policy: AckPolicy::All,
-                ..Default::default()
-            },
-            "ack_policy",
-        ),
-        (
-            pull::Config {
-                ack_policy: AckPolicy::None,
-                durable_name: Some("d".into()),
-                ..Default::default()
-            },
-            "ack_policy",
-        ),
-        (
-            pull::Config {
-                max_deliver: 1,
-                ..Default::default()
-            },
-            "max_deliver",
-        ),
-    ] {
-        assert!(
-            order(config)
-                .await
-                .unwrap_err()
-                .to_string()
-                .contains(setting)
-        );
-    }
-
-    let mut ordered = order(pull::Config {
-        ack_wait: Duration::from_millis(1500),
-        ..Default::default()
-    })
-    .await
-    .unwrap();
-    let sender = context.for_node(&node("A")).scope("s");
-    tokio::time::sleep(Duration::from_millis(50)).await;
-    sender.stamp();
-    sender
-        .publish(subject, "".into())
-        .await
-        .unwrap()
-        .await
-        .unwrap();
-    let message = next(&mut ordered).await.unwrap();
-    assert!(message.causality().finding(FindingKind::Gap).is_some());
-    message.double_ack().await.unwrap();
-    stays_quiet(&mut ordered, Duration::from_millis(500)).await;
-}
-
-#[tokio::test]
 async fn a_key_value_store_works_and_carries_no_clock() {
     let user = node("A");
     let config = jetstream::kv::Config {
@@ -613,22 +438,78 @@ async fn a_key_value_store_works_and_carries_no_clock() {
 }
 
 #[tokio::test]
-async fn a_sink_that_is_fed_and_left_holds_up_nobody() {
-    let (client, subject) = (connect(&node("A")).await, unique("subject"));
-    let mut inbox = client.subscribe(subject.clone()).await.unwrap();
-    // With no await that yields, the client's queue fills, and the last messages have to wait.
-    let mut sinks = vec![client.clone(); 2100];
-    for sink in &mut sinks {
-        sink.start_send_unpin(OutboundMessage {
-            subject: subject.clone().into(),
-            reply: None,
-            payload: "".into(),
-            headers: None,
-        })
+async fn a_stream_is_read_again_and_a_schedule_repeats_without_findings() {
+    let (context, name) = (jetstream::new(connect(&node("A")).await), unique("s"));
+    let config = stream::Config {
+        subjects: vec![format!("{name}.*")],
+        allow_message_schedules: true,
+        allow_rollup: true,
+        ..Default::default()
+    };
+    let reader = context.for_node(&node("B"));
+    let ((_, stream), target) = (stream(&reader, config).await, format!("{name}.target"));
+    for _ in 0..2 {
+        let ack = context.key("k").publish(target.clone(), "".into()).await;
+        ack.unwrap().await.unwrap();
+    }
+    let mut headers = HeaderMap::new();
+    headers.insert("Nats-Schedule", "@every 1s");
+    headers.insert("Nats-Schedule-Target", target.as_str());
+    let ack = context.publish_with_headers(format!("{name}.schedule"), headers, "".into());
+    ack.await.unwrap().await.unwrap();
+
+    for _ in 0..2 {
+        let consumer = stream.create_consumer(pull::OrderedConfig::default()).await;
+        let mut inbox = consumer.unwrap().messages().await.unwrap();
+        for _ in 0..5 {
+            let message = next(&mut inbox).await.unwrap();
+            let causality = message.causality();
+            assert_eq!(
+                (causality.status(), causality.findings().len()),
+                (Status::Stamped, 0)
+            );
+        }
+    }
+}
+
+#[tokio::test]
+async fn wrapping_keeps_the_client_s_conversions_and_traits() {
+    use antecede_nats::jetstream::context::traits::{RequestSender, Requester, TimeoutProvider};
+    use antecede_nats::jetstream::message::StreamMessage;
+    use antecede_nats::service::{NATS_SERVICE_ERROR, Verb};
+
+    let client = connect(&node("A")).await;
+    let context = jetstream::new(client.clone());
+    let (name, _) = stream(&context, Default::default()).await;
+    let ack = context.key("k").publish(name.clone(), "text".into()).await;
+    ack.unwrap().await.unwrap();
+
+    let inbox = client.new_inbox();
+    let mut replies = client.subscribe(inbox.clone()).await.unwrap();
+    let request = Request::new().inbox(inbox).payload(r#"{"seq":1}"#.into());
+    let subject = format!("DIRECT.GET.{name}");
+    RequestSender::send_request(&context, subject, request)
+        .await
         .unwrap();
-    }
-    soon(client.publish(subject, "".into())).await.unwrap();
-    for expected in 1..=2101 {
-        assert_eq!(counter(&next(&mut inbox).await), expected);
-    }
+    let stored = serde_json::to_string(&next(&mut replies).await).unwrap();
+    let message: antecede_nats::Message = serde_json::from_str(&stored).unwrap();
+    let message = StreamMessage::try_from(message).unwrap();
+    assert_eq!(
+        (message.sequence, message.causality().key()),
+        (1, Some("k"))
+    );
+
+    let query = serde_json::json!({ "seq": 1 });
+    let subject = format!("STREAM.MSG.GET.{name}");
+    let mut reply: serde_json::Value = Requester::request(&context, subject, &query).await.unwrap();
+    let raw: stream::RawMessage = serde_json::from_value(reply["message"].take()).unwrap();
+    assert_eq!(
+        StreamMessage::try_from(raw).unwrap().causality().key(),
+        Some("k")
+    );
+    assert!(TimeoutProvider::timeout(&context) > Duration::ZERO);
+    assert_eq!(
+        (&*Verb::Ping.to_string(), NATS_SERVICE_ERROR),
+        ("PING", "Nats-Service-Error")
+    );
 }

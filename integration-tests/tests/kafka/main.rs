@@ -1,5 +1,8 @@
 //! Each way in and out of rdkafka.
 
+mod holding;
+mod sending;
+
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -186,39 +189,6 @@ async fn split_partition_queues_merge_and_six_partitions_are_never_late() {
 }
 
 #[tokio::test]
-async fn an_aborted_transaction_raises_no_alarm() {
-    let (topic, sender) = (create_kafka_topic(1, &[]).await, node("A"));
-    let producer = producer(&sender, &[("transactional.id", &topic)]);
-    producer.init_transactions(WAIT).unwrap();
-    producer.begin_transaction().unwrap();
-    send(&producer.key("aborted"), &topic, 0, "").await;
-    producer.abort_transaction(WAIT).unwrap();
-    producer.begin_transaction().unwrap();
-    send(&producer.key("committed"), &topic, 0, "").await;
-    producer.commit_transaction(WAIT).unwrap();
-
-    let stranger = self::producer(&node("B"), &[]);
-    for key in ["aborted", "committed"] {
-        send(&stranger.key(key), &topic, 0, "").await;
-    }
-    let consumer = consumer(&sender, &topic, &[]);
-    for expected in [
-        ("committed", false),
-        ("aborted", false),
-        ("committed", true),
-    ] {
-        let message = soon(consumer.recv()).await.unwrap();
-        assert_eq!(
-            (
-                message.causality().key().unwrap(),
-                message.causality().conflict().is_some()
-            ),
-            expected
-        );
-    }
-}
-
-#[tokio::test]
 async fn the_record_key_is_an_alarm_only_on_request() {
     let topic = create_kafka_topic(1, &[]).await;
     for name in ["A", "B"] {
@@ -298,84 +268,6 @@ async fn odd_headers_are_delivered_and_can_be_forwarded() {
 }
 
 #[tokio::test]
-async fn a_record_handed_back_by_a_full_queue_is_resent_with_one_stamp_and_no_gap() {
-    let (topic, reader) = (create_kafka_topic(1, &[]).await, node("B"));
-    let sender = producer(
-        &node("A"),
-        &[("queue.buffering.max.messages", "1"), ("linger.ms", "300")],
-    )
-    .scope("s");
-    let first = sender
-        .send_result(FutureRecord::<(), ()>::to(&topic))
-        .unwrap();
-    let (error, record) = sender
-        .send_result(FutureRecord::<(), ()>::to(&topic))
-        .unwrap_err();
-    assert_eq!(
-        error.rdkafka_error_code(),
-        Some(RDKafkaErrorCode::QueueFull)
-    );
-    assert!(
-        sender
-            .send(FutureRecord::<(), ()>::to(&topic), Duration::ZERO)
-            .await
-            .is_err()
-    );
-    sender.send(record, WAIT).await.unwrap();
-    first.await.unwrap().unwrap();
-
-    let consumer = consumer(&reader, &topic, &[("enable.auto.offset.store", "false")]);
-    let mut ordered = Ordered::new(&reader, "s")
-        .max_wait(Duration::from_secs(600))
-        .source(consumer.stream())
-        .unwrap();
-    for _ in 0..2 {
-        assert_eq!(
-            next(&mut ordered).await.unwrap().headers().unwrap().count(),
-            1
-        );
-    }
-}
-
-#[tokio::test]
-async fn the_largest_record_that_went_before_still_goes() {
-    // The first limit is the client's, the second the topic's.
-    for (client, topic) in [("2000", "100000"), ("100000", "2000")] {
-        let (topic, sender) = (
-            create_kafka_topic(1, &[("max.message.bytes", topic)]).await,
-            node("A"),
-        );
-        let producer = producer(
-            &sender,
-            &[("message.max.bytes", client), ("linger.ms", "0")],
-        );
-        let mut payload = vec![0; 2000];
-        while producer
-            .raw()
-            .send(FutureRecord::<(), _>::to(&topic).payload(&payload), WAIT)
-            .await
-            .is_err()
-        {
-            payload.truncate(payload.len() - 10);
-        }
-        producer
-            .send(FutureRecord::<(), _>::to(&topic).payload(&payload), WAIT)
-            .await
-            .unwrap();
-        assert_eq!(sender.stats().stamps_left_off, 1);
-        assert!(
-            producer
-                .send(
-                    FutureRecord::<(), _>::to(&topic).payload(&[0_u8; 3000][..]),
-                    WAIT
-                )
-                .await
-                .is_err()
-        );
-    }
-}
-
-#[tokio::test]
 async fn seeks_and_rebalances_replay_without_findings() {
     let (topic, sender, reader) = (
         create_kafka_topic(2, &[]).await,
@@ -421,113 +313,19 @@ async fn seeks_and_rebalances_replay_without_findings() {
 }
 
 #[tokio::test]
-async fn no_commit_passes_a_held_message() {
-    let (topic, sender, reader) = (
-        create_kafka_topic(1, &[]).await,
-        producer(&node("A"), &[]).scope("s"),
-        node("B"),
-    );
-    let careless = consumer(&reader, &topic, &[("group.id", &unique("group"))]);
-    assert!(
-        Ordered::new(&reader, "s")
-            .source(careless.stream())
-            .unwrap_err()
-            .to_string()
-            .contains("enable.auto.offset.store")
-    );
-
-    let consumer = consumer(
-        &reader,
-        &topic,
-        &[
-            ("enable.auto.offset.store", "false"),
-            ("enable.auto.commit", "false"),
-        ],
-    );
-    let mut ordered = Ordered::new(&reader, "s")
-        .max_wait(WAIT)
-        .source(consumer.stream())
-        .unwrap();
-    let cause = sender.stamp();
-    send(&sender, &topic, 0, "effect").await;
-    send(&sender.for_node(&node("C")), &topic, 0, "free").await;
-    let committed = || consumer.committed(WAIT).unwrap().elements()[0].offset();
-
-    consumer
-        .commit_message(&next(&mut ordered).await.unwrap(), CommitMode::Sync)
-        .unwrap();
-    assert_eq!(
+async fn a_detached_message_takes_its_causality_to_another_task() {
+    let topic = create_kafka_topic(1, &[]).await;
+    send(&producer(&node("A"), &[]).key("k"), &topic, 0, "text").await;
+    let consumer = consumer(&node("B"), &topic, &[]);
+    let message = soon(consumer.recv()).await.unwrap().detach_with_causality();
+    let handler = tokio::spawn(async move {
         (
-            committed(),
-            consumer.position().unwrap().elements()[0].offset()
-        ),
-        (Offset::Offset(0), Offset::Offset(0))
+            message.payload().map(Vec::from),
+            message.causality().key().map(String::from),
+        )
+    });
+    assert_eq!(
+        handler.await.unwrap(),
+        (Some("text".into()), Some("k".into()))
     );
-    send(&sender.relaying(&cause), &topic, 0, "cause").await;
-    consumer
-        .commit_message(&next(&mut ordered).await.unwrap(), CommitMode::Sync)
-        .unwrap();
-    assert_eq!(committed(), Offset::Offset(0));
-    consumer
-        .store_offset_from_message(&next(&mut ordered).await.unwrap())
-        .unwrap();
-    consumer.commit_consumer_state(CommitMode::Sync).unwrap();
-    assert_eq!(committed(), Offset::Offset(3));
-}
-
-#[tokio::test]
-async fn a_rebalance_lets_go_of_what_was_held() {
-    let (topic, reader) = (create_kafka_topic(2, &[]).await, node("B"));
-    let first = consumer(&reader, &topic, &[("enable.auto.offset.store", "false")]);
-    let mut ordered = Ordered::new(&reader, "s")
-        .max_wait(Duration::from_secs(6))
-        .source(first.stream())
-        .unwrap();
-    for partition in 0..2 {
-        let sender = producer(&node("A"), &[]).scope("s");
-        sender.stamp();
-        send(&sender, &topic, partition, "").await;
-    }
-    soon(async {
-        while reader.stats().held < 2 {
-            stays_quiet(&mut ordered, Duration::from_millis(50)).await;
-        }
-    })
-    .await;
-
-    let second = consumer(&node("C"), &topic, &[]);
-    let (kept, moved) = tokio::join!(next(&mut ordered), soon(second.recv()));
-    assert_ne!(kept.unwrap().partition(), moved.unwrap().partition());
-    stays_quiet(&mut ordered, Duration::from_secs(1)).await;
-    assert_eq!((reader.stats().stamped, reader.stats().held), (1, 0));
-}
-
-#[tokio::test]
-async fn neither_a_seek_nor_dropping_the_stream_loses_what_was_held() {
-    let (topic, sender, reader) = (
-        create_kafka_topic(1, &[]).await,
-        producer(&node("A"), &[]).scope("s"),
-        node("B"),
-    );
-    let consumer = consumer(&reader, &topic, &[("enable.auto.offset.store", "false")]);
-    let mut ordered = Ordered::new(&reader, "s")
-        .max_wait(WAIT)
-        .source(consumer.stream())
-        .unwrap();
-    let cause = sender.stamp();
-    for _ in 0..2 {
-        send(&sender, &topic, 0, "").await;
-    }
-    send(&sender.relaying(&cause), &topic, 0, "").await;
-    let mut offset = async || next(&mut ordered).await.unwrap().offset();
-
-    assert_eq!(offset().await, 2);
-    consumer.seek(&topic, 0, Offset::Offset(1), WAIT).unwrap();
-    assert_eq!([offset().await, offset().await, offset().await], [0, 1, 2]);
-
-    sender.stamp();
-    send(&sender, &topic, 0, "").await;
-    stays_quiet(&mut ordered, Duration::from_secs(1)).await;
-    drop(ordered);
-    assert_eq!(soon(consumer.recv()).await.unwrap().offset(), 3);
 }
