@@ -38,10 +38,11 @@ services:
     entrypoint: [bash, -ec]
     command:
       - |
-        sed 's|STACK_BIND|0.0.0.0|; s|STACK_DATA|/tmp/kafka|' /config/kafka.properties > /tmp/kafka.properties
+        sed 's|STACK_BIND|0.0.0.0|g; s|STACK_DATA|/tmp/kafka|' /config/kafka.properties > /tmp/kafka.properties
         /opt/kafka/bin/kafka-storage.sh format --ignore-formatted -t YW50ZWNlZGUtc3RhY2stMQ -c /tmp/kafka.properties
         exec /opt/kafka/bin/kafka-server-start.sh /tmp/kafka.properties
     volumes: ["./integration-tests/config:/config:ro"]
+    # Other containers use kafka:19092.
     ports: ["127.0.0.1:9092:9092"]
     healthcheck:
       <<: *health

@@ -21,6 +21,8 @@ postgres_version=$(version_of postgres)
 rabbitmq_home=$cache/rabbitmq-$rabbitmq_version
 nats_home=$cache/nats-$nats_version
 kafka_home=$cache/kafka-$kafka_version
+kafka_tools_home=$cache/kafka-tools-$kafka_version
+compose_home=$cache/compose-5
 jaeger_home=$cache/jaeger-$jaeger_version
 # PostgreSQL refuses to run as root, and no other user can reach root's home.
 postgres_cache=$( ((EUID == 0)) && echo /var/cache/antecede || echo "$cache")
@@ -59,7 +61,7 @@ from_maven() (
   <modelVersion>4.0.0</modelVersion>
   <groupId>stack</groupId><artifactId>stack</artifactId><version>0</version>
   <dependencies>
-    <dependency><groupId>org.apache.kafka</groupId><artifactId>kafka_2.13</artifactId><version>$2</version></dependency>
+    <dependency><groupId>org.apache.kafka</groupId><artifactId>$2</artifactId><version>$kafka_version</version></dependency>
     <dependency><groupId>org.slf4j</groupId><artifactId>slf4j-simple</artifactId><version>1.7.36</version></dependency>
   </dependencies>
 </project>
@@ -69,7 +71,7 @@ POM
 
 install_rabbitmq() { once "$rabbitmq_home" from_conda "$rabbitmq_home" "rabbitmq-server=$rabbitmq_version"; }
 install_postgres() { once "$postgres_home" from_conda "$postgres_home" "postgresql=$postgres_version"; }
-install_kafka() { once "$kafka_home" from_maven "$kafka_home" "$kafka_version"; }
+install_kafka() { once "$kafka_home" from_maven "$kafka_home" kafka_2.13; }
 install_nats() {
   once "$nats_home" from_go "$nats_home" github.com/nats-io/nats-server/v2 "v$nats_version" nats-server
 }
@@ -78,6 +80,18 @@ install_jaeger() {
   local minor patch
   IFS=. read -r _ minor patch <<<"$jaeger_version"
   once "$jaeger_home" from_go "$jaeger_home" github.com/jaegertracing/jaeger/cmd/jaeger "v1.$((minor + 63)).$patch" jaeger
+}
+
+services=(rabbitmq nats kafka jaeger postgres)
+install_servers() {
+  local service
+  for service in "${services[@]}"; do "install_$service"; done
+}
+
+# Compose itself, to read its file, and the tools that Kafka's image has.
+install_compose() {
+  once "$compose_home" from_conda "$compose_home" docker-compose=5
+  once "$kafka_tools_home" from_maven "$kafka_tools_home" kafka-tools
 }
 
 # debian COMMAND PACKAGE...: installs packages unless the command is there, where that is ours to do.
@@ -98,6 +112,7 @@ install_test_tools() {
   debian make build-essential
   debian pkg-config pkg-config
   pkg-config --exists openssl zlib || debian 'the OpenSSL and zlib headers' libssl-dev zlib1g-dev
+  debian openssl openssl
   debian python3 python3-venv
   debian javac default-jdk-headless
   debian mvn maven

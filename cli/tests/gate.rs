@@ -60,7 +60,7 @@ impl System {
             .args(flags)
             .arg(self.file.path());
         let output = command.output().unwrap();
-        assert!(output.stderr.is_empty(), "{output:?}");
+        assert!(output.status.code() < Some(2), "{output:?}");
         (
             output.status.success(),
             String::from_utf8(output.stdout).unwrap(),

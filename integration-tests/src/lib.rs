@@ -8,6 +8,7 @@
     reason = "a harness for the tests beside it"
 )]
 
+mod certificate;
 pub mod jaeger;
 mod link;
 mod proxy;
@@ -19,6 +20,7 @@ use std::time::Duration;
 use antecede::Node;
 use futures_util::{Stream, StreamExt};
 
+pub use self::certificate::Certificate;
 pub use self::link::{Kind, Link, amqp_connection, create_kafka_topic, kafka_config};
 pub use self::proxy::Proxy;
 pub use self::reader::{Got, Reader};
@@ -28,6 +30,10 @@ pub type HeaderList = Vec<(String, Vec<u8>)>;
 
 pub fn url(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run `integration-tests/run`"))
+}
+
+pub fn port_of(name: &str) -> u16 {
+    url(name).rsplit(':').next().unwrap().parse().unwrap()
 }
 
 pub fn unique(prefix: &str) -> String {

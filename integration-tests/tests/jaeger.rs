@@ -194,11 +194,11 @@ async fn a_chain_over_three_brokers_is_one_trace_with_exactly_one_conflict() {
                 && edge["child"] == format!("billing-{run}"))
     );
 
-    let antecede = std::path::Path::new(env!("CARGO_BIN_EXE_actor")).with_file_name("antecede");
     let source = format!("{}/search?service={audit}", url("JAEGER_URL"));
-    let output = Command::new(antecede)
+    let output = antecede()
         .args(["analyze", &source, "--json", "--fail-on", "conflict"])
         .output()
+        .await
         .unwrap();
     let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(
@@ -456,4 +456,137 @@ async fn a_hanging_collector_holds_up_no_message() {
             .findings(FindingKind::Concurrent),
         99_999
     );
+}
+
+#[tokio::test]
+async fn an_outbox_row_keeps_its_trace_and_a_reply_to_two_refers_to_both() {
+    let service = Service::new();
+    let (worker, tracer) = (
+        service.client("worker"),
+        service.telemetry.tracer_provider().tracer("app"),
+    );
+    let (stamp, stored) = tracer.in_span("request a", |cx| {
+        let ids = cx.span().span_context().clone();
+        // With flags that W3C has not defined.
+        (
+            worker.stamp(),
+            format!("00-{}-{}-f1", ids.trace_id(), ids.span_id()),
+        )
+    });
+    let mut inbox = worker.subscribe("in.*");
+    tracer.in_span("request b", |_| {
+        let headers = HeaderMap::from([("traceparent".into(), stored.into())]);
+        worker
+            .relaying(&stamp)
+            .publish_with_headers("in.a", headers, "");
+    });
+    worker.publish("in.b", "");
+    let [a, b] = [next(&mut inbox).await, next(&mut inbox).await];
+    assert!(a.headers["traceparent"].ends_with(b"-01"));
+    worker.replying_to(&a).replying_to(&b).publish("out", "");
+    drop((a, b));
+
+    let spans = service.spans(7);
+    for (name, parent, link) in [
+        ("send in.a", "request a", "request b"),
+        ("send out", "process in.b", "process in.a"),
+    ] {
+        let [span, parent, link] = [name, parent, link].map(|name| named(&spans, name));
+        assert_eq!(
+            (span.parent(), span.links()),
+            (Some(parent.id()), vec![link.id()])
+        );
+    }
+}
+
+#[tokio::test]
+async fn baggage_travels_with_no_set_up() {
+    use opentelemetry::baggage::BaggageExt;
+    let client = Service::new().client("worker");
+    let mut inbox = client.subscribe("t");
+    let baggage = [opentelemetry::KeyValue::new("tenant", "a\r\nb")];
+    let guard = opentelemetry::Context::current_with_baggage(baggage).attach();
+    client.publish("t", "");
+    drop(guard);
+    for _ in 0..2 {
+        let message = next(&mut inbox).await;
+        assert_eq!(message.headers["baggage"], b"tenant=a%0D%0Ab");
+        message
+            .causality()
+            .handler()
+            .call(|| client.publish("t", ""));
+    }
+    client.publish("t", "");
+    next(&mut inbox).await;
+    assert!(!next(&mut inbox).await.headers.contains_key("baggage"));
+}
+
+#[tokio::test]
+async fn a_search_is_read_as_its_url_says_and_a_short_reply_fails_the_gate() {
+    let service = Service::new();
+    let client = service.client("A");
+    for key in ["one", "two", "three"] {
+        client.key(key).publish("t", "");
+    }
+    service.spans(3);
+    let analyze = async |query: &str| {
+        let source = format!(
+            "{}/search?service={}&{query}",
+            url("JAEGER_URL"),
+            service.name
+        );
+        let mut command = antecede();
+        let output = command
+            .args(["analyze", &source, "--json", "--fail-on=conflict"])
+            .output();
+        let output = output.await.unwrap();
+        let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+        let error = String::from_utf8(output.stderr).unwrap();
+        (
+            output.status.code().unwrap(),
+            report["events"].as_u64(),
+            error,
+        )
+    };
+    tokio::time::sleep(Duration::from_millis(1100)).await;
+    for (query, code, events, said) in [
+        (
+            "lookback=1h&limit=4&operation=all&maxDuration",
+            0,
+            Some(3),
+            "",
+        ),
+        (
+            "lookback=2d&limit=3",
+            1,
+            Some(3),
+            "may have more than the 3 traces",
+        ),
+        ("limit=2", 1, Some(2), "may have more than the 2 traces"),
+        (
+            "limit=2&tags=%7B%22antecede.key%22%3A%22one%22%7D",
+            0,
+            Some(1),
+            "",
+        ),
+        ("lookback=1s", 2, None, "no events"),
+        (
+            "lookback=soon",
+            2,
+            None,
+            "`lookback` in the Jaeger URL must be",
+        ),
+        (
+            "limit=999999",
+            2,
+            None,
+            "search depth must be greater than 0 and less than max traces",
+        ),
+    ] {
+        let got = analyze(query).await;
+        assert!(
+            (got.0, got.1) == (code, events) && got.2.contains(said),
+            "{query}: {got:?}"
+        );
+    }
 }

@@ -1,15 +1,17 @@
+use std::sync::Mutex;
 use std::time::Duration;
 
 use antecede::Node;
 use antecede_kafka::StreamConsumer;
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
-use rdkafka::consumer::Consumer;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
 
 use super::Address;
+use crate::outputs::plain;
 
 const TIMEOUT: Duration = Duration::from_secs(4);
 const LEADER_TRIES: usize = 200;
@@ -17,6 +19,36 @@ const LEADER_TRIES: usize = 200;
 pub(super) struct Cluster {
     pub(super) config: ClientConfig,
     admin: AdminClient<DefaultClientContext>,
+}
+
+/// Keeps the client's reason for a failed connection, which its calls do not return.
+#[derive(Default)]
+struct Reason(Mutex<Option<String>>);
+
+impl ClientContext for Reason {
+    fn error(&self, error: KafkaError, reason: &str) {
+        if error.rdkafka_error_code() != Some(RDKafkaErrorCode::AllBrokersDown) {
+            self.0
+                .lock()
+                .expect("no panic under it")
+                .get_or_insert(reason.to_owned());
+        }
+    }
+}
+
+impl ConsumerContext for Reason {}
+
+fn probe(config: &ClientConfig) -> Result<()> {
+    let client: BaseConsumer<_> = config.create_with_context(Reason::default())?;
+    if client.fetch_metadata(None, TIMEOUT).is_ok() {
+        return Ok(());
+    }
+    // Errors reach the context only when the client is polled.
+    client.poll(Duration::from_millis(100));
+    match client.context().0.lock().expect("no panic under it").take() {
+        Some(reason) => bail!("{}", plain(&reason)),
+        None => bail!("no Kafka broker answered; check the address, TLS and credentials"),
+    }
 }
 
 impl Cluster {
@@ -43,10 +75,7 @@ impl Cluster {
             }
             other => other.into(),
         })?;
-        admin
-            .inner()
-            .fetch_metadata(None, TIMEOUT)
-            .context("no Kafka broker answered; check the address, TLS and credentials")?;
+        probe(&config)?;
         Ok(Self { config, admin })
     }
 

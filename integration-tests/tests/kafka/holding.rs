@@ -236,3 +236,27 @@ async fn a_position_beyond_a_transaction_marker_is_committed() {
         assert_eq!(committed(&consumer), Offset::Offset(2 * round));
     }
 }
+
+/// A fetch brings as much of the quiet partition as of the busy one, so it gets ever further ahead.
+#[tokio::test]
+async fn a_partition_that_runs_ahead_of_a_backlog_is_paused() {
+    let (topic, reader) = (create_kafka_topic(2, &[]).await, node("B"));
+    let sender = producer(&node("A"), &[("batch.num.messages", "20")]).scope("s");
+    for at in 0..22_000 {
+        let record = FutureRecord::<(), ()>::to(&topic).partition((at % 11 == 0).into());
+        sender.send_result(record).unwrap();
+    }
+    sender.flush(WAIT).unwrap();
+
+    let fetches = [
+        ("max.partition.fetch.bytes", "10000"),
+        ("fetch.wait.max.ms", "10"),
+    ];
+    let consumer = consumer(&reader, &topic, &[MANUAL, &fetches].concat());
+    let ordered = Ordered::new(&reader, "s").max_held(400, usize::MAX);
+    let mut ordered = ordered.source(consumer.stream()).unwrap();
+    for expected in 1..=22_000 {
+        assert_eq!(counter(&next(&mut ordered).await.unwrap()), expected);
+    }
+    assert_eq!(reader.stats().findings(FindingKind::Gap), 0);
+}

@@ -176,8 +176,7 @@ async fn the_messages_of_an_atomic_batch_count_as_sent() {
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
 async fn publishes_that_are_left_at_a_full_queue_hold_up_nobody() {
-    let port = url("NATS_URL").rsplit(':').next().unwrap().parse().unwrap();
-    let (proxy, subject) = (Proxy::to(port).await, unique("subject"));
+    let (proxy, subject) = (Proxy::to(port_of("NATS_URL")).await, unique("subject"));
     let observer = connect(&node("B")).await;
     let mut inbox = observer.subscribe(subject.clone()).await.unwrap();
     round_trip(observer.raw()).await;
