@@ -107,7 +107,7 @@ pub use self::telemetry::{FlushError, Telemetry};
 /// [`Subscription`](transport::Subscription).
 pub mod transport {
     pub use antecede_core::detect::Route;
-    pub use antecede_core::order::{Claim, Commit, Custody, Partition};
+    pub use antecede_core::order::{Claim, Commit, Custody, Partition, Position};
 
     pub use crate::headers::{HEADER, Headers, HeadersMut};
     pub use crate::intercept::{

@@ -17,7 +17,8 @@ use crate::hook::{Event, EventKind, Hook, Relay};
 /// A [`Hook`] that writes the log which `antecede analyze` and `antecede view` read.
 ///
 /// Clones write to the same log, so nodes can share one. It never holds a payload. Lines are
-/// buffered, and written whole; a failed write stops the log, raises a notice, and costs no message.
+/// buffered, and written whole; a failed write stops the log, raises a notice, and costs no
+/// message.
 #[derive(Clone)]
 pub struct EventLog(Arc<Shared>);
 

@@ -349,6 +349,11 @@ async fn a_backlog_of_any_size_is_read_in_order() {
 
 #[tokio::test(start_paused = true)]
 async fn a_consumer_that_is_never_idle_still_gives_up() {
+    assert!((5..20).contains(&seconds_until_it_gives_up(true).await));
+    assert!((55..70).contains(&seconds_until_it_gives_up(false).await));
+}
+
+async fn seconds_until_it_gives_up(is_work_stamped: bool) -> u32 {
     let (stage, time) = (Stage::new(), Time::default());
     let [lossy, busy] = ["A", "B"].map(|it| stage.broker.client(&time.node(it)).scope("s"));
     let mut stream = stage.ordered();
@@ -357,16 +362,18 @@ async fn a_consumer_that_is_never_idle_still_gives_up() {
     lossy.publish("heard", "1");
     let mut seconds = 0;
     loop {
-        (0..2).for_each(|_| busy.publish("heard", "2"));
+        match is_work_stamped {
+            true => busy.publish("heard", "2"),
+            false => stage.broker.publish_raw("heard", Default::default(), "2"),
+        }
         if number(&stream.next().await.unwrap()) == 1 {
-            break;
+            return seconds;
         }
         sleep(Duration::from_secs(1)).await;
         time.pass(SECOND);
         seconds += 1;
-        assert!(seconds < 60);
+        assert!(seconds < 100);
     }
-    assert!(seconds >= 5);
 }
 
 #[tokio::test(start_paused = true)]

@@ -190,7 +190,7 @@ async fn a_backlog_behind_a_slow_handler_is_no_gap(kind: Kind) {
     }
     for first in (0..count).step_by(22) {
         let sends = (first..first + 22).map(|at: usize| {
-            let (sender, topic) = (&sender, &topics[usize::from(at % 11 == 0)]);
+            let (sender, topic) = (&sender, &topics[usize::from(at.is_multiple_of(11))]);
             async move { sender.send(topic, &at.to_string()).await }
         });
         futures_util::future::join_all(sends).await;

@@ -2,6 +2,7 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
+use tokio::runtime::Handle;
 use tokio::sync::Mutex;
 use tokio::task::{JoinHandle, unconstrained};
 
@@ -38,7 +39,10 @@ impl Gate {
         let mut work = Box::pin(unconstrained(work));
         match std::future::poll_fn(|cx| Poll::Ready(work.as_mut().poll(cx))).await {
             Poll::Ready(output) => output,
-            Poll::Pending => Task(tokio::spawn(Handler::carry_over(work))).await,
+            Poll::Pending => match Handle::try_current() {
+                Ok(runtime) => Task(runtime.spawn(Handler::carry_over(work))).await,
+                Err(_) => work.await,
+            },
         }
     }
 }

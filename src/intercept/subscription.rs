@@ -28,13 +28,15 @@ pub struct Arrival {
     pub(crate) passage: Passage,
     pub(crate) holding: Holding,
     pub(crate) wait: Wait,
+    /// Whether its consumer may have been polled again since it came.
+    pub(crate) is_passed: bool,
     incoming: Incoming,
 }
 
 impl Arrival {
-    /// Whether ordering held the message for a time, in which the broker may have taken it back.
+    /// Whether ordering kept the message for a time, in which the broker may have taken it back.
     pub fn was_held(&self) -> bool {
-        self.wait.time.is_some()
+        self.wait.time.is_some() || self.is_passed
     }
 
     /// The message's stamp, if it has one that reads.
@@ -104,6 +106,7 @@ impl Subscription {
             passage: Passage::new(route, trace),
             holding: Holding::default(),
             wait: Wait::default(),
+            is_passed: false,
             incoming,
         }
     }

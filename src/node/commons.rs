@@ -1,7 +1,8 @@
 //! One bound on what all the nodes of a process remember.
 //!
 //! Each node has bounds of its own, but a process can have any number of nodes. When the total
-//! passes the bound, each forgets the same share of its oldest messages, and the smallest are spared.
+//! passes the bound, each forgets the same share of its oldest messages, and the smallest are
+//! spared.
 
 use std::sync::Weak;
 use std::sync::atomic::{AtomicUsize, Ordering};

@@ -11,6 +11,8 @@ use crate::intercept::Arrival;
 pub(super) struct Feeds<'a, T> {
     all: Vec<Feed<'a, T>>,
     next: usize,
+    /// How often a message has been asked for.
+    takes: u64,
 }
 
 struct Feed<'a, T> {
@@ -24,6 +26,8 @@ struct Feed<'a, T> {
 pub(super) struct Ticket {
     feed: usize,
     slot: usize,
+    /// The take that brought it.
+    take: u64,
     arrival: Arrival,
 }
 
@@ -60,6 +64,7 @@ impl<'a, T> Feeds<'a, T> {
         Self {
             all: Vec::new(),
             next: 0,
+            takes: 0,
         }
     }
 
@@ -73,6 +78,7 @@ impl<'a, T> Feeds<'a, T> {
 
     /// One message from the next source that has any.
     pub(super) fn take(&mut self, cx: &mut Context<'_>) -> Result<Ticket, Stop<T>> {
+        self.takes += 1;
         for _ in 0..self.all.len() {
             let at = self.next;
             self.next = if at + 1 < self.all.len() { at + 1 } else { 0 };
@@ -86,6 +92,7 @@ impl<'a, T> Feeds<'a, T> {
                     return Ok(Ticket {
                         feed: at,
                         slot,
+                        take: self.takes,
                         arrival,
                     });
                 }
@@ -105,6 +112,12 @@ impl<'a, T> Feeds<'a, T> {
         if feed.input.pause_behind(ticket.slot) {
             feed.paused_behind = Some(ticket.slot);
         }
+    }
+
+    /// A client serves rebalances when it is polled, so even a message that never waited for a
+    /// cause may have been taken back.
+    pub(super) fn note_if_passed(&self, ticket: &mut Ticket) {
+        ticket.arrival.is_passed = ticket.take != self.takes;
     }
 
     /// Whether the broker has left the message with us. If not, it is dropped.

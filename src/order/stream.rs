@@ -16,6 +16,9 @@ use crate::node::Node;
 
 /// Messages taken in one poll before timers and other tasks get their turn.
 const BATCH: usize = 1024;
+/// A consumer is polled this often even while others are ready, or it could lose its place in a
+/// group.
+const POLL_INTERVAL: Duration = Duration::from_secs(10);
 /// Far above any useful hold, and low enough that adding it to an instant cannot overflow.
 const MAX_HOLD: Duration = Duration::from_secs(365 * 86_400);
 
@@ -48,6 +51,8 @@ pub struct Ordered<'a, T> {
     sequencer: Sequencer<Ticket>,
     /// The sequencer's moments count from here.
     origin: Instant,
+    /// When the sources were last polled for no other reason than that.
+    polled: Duration,
     timer: Option<Pin<Box<Sleep>>>,
     keep_alive_interval: Option<Duration>,
     keep_alive_due: Option<Instant>,
@@ -70,6 +75,7 @@ impl<'a, T> Ordered<'a, T> {
             feeds: Feeds::new(),
             sequencer: Sequencer::new(ScopeName::new(scope.as_ref()), node.id(), node.now()),
             origin: Instant::now(),
+            polled: Duration::ZERO,
             timer: None,
             keep_alive_interval: None,
             keep_alive_due: None,
@@ -134,9 +140,14 @@ impl<'a, T> Ordered<'a, T> {
         let now = move || origin.elapsed();
         // An overdue message first gets a look at all that has arrived, which may hold its cause.
         let is_overdue = self.sequencer.deadline().is_some_and(|due| due <= now());
+        let mut must_poll = self.has_ready() && self.polled + POLL_INTERVAL <= now();
+        if must_poll {
+            self.polled = now();
+        }
         let mut stop = None;
         for _ in 0..BATCH {
-            if self.has_ready() && !(is_overdue && self.sequencer.can_read_ahead()) {
+            let reads_ahead = is_overdue && self.sequencer.can_read_ahead();
+            if self.has_ready() && !reads_ahead && !std::mem::take(&mut must_poll) {
                 break;
             }
             match self.feeds.take(cx) {
@@ -162,7 +173,8 @@ impl<'a, T> Ordered<'a, T> {
     /// The next ready message that its broker has not taken back.
     fn hand_over(&mut self) -> Option<T> {
         let now = || self.origin.elapsed();
-        while let Some(parcel) = self.sequencer.pop(now) {
+        while let Some(mut parcel) = self.sequencer.pop(now) {
+            self.feeds.note_if_passed(&mut parcel.item);
             if !self.feeds.keeps(&parcel.item) {
                 self.sequencer
                     .purge(parcel, |it| self.feeds.keeps(it), now());

@@ -4,21 +4,31 @@
 //! those need a runtime that its thread does not have.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
+use parking_lot::Mutex;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::CertificateDer;
 use ureq::Agent;
 use ureq::http::StatusCode;
 use ureq::tls::{Certificate, TlsConfig};
 
+const OFFER_INTERVAL: Duration = Duration::from_secs(600);
+
 #[derive(Debug)]
 pub(super) struct Client {
     agent: Agent,
-    /// For a signal that a collector may not take: whether it has turned out not to.
-    is_unwanted: Option<AtomicBool>,
+    has_tls: bool,
+    demand: Mutex<Demand>,
+}
+
+/// Whether the collector takes the client's signal.
+#[derive(Clone, Copy, Debug)]
+enum Demand {
+    Wanted,
+    /// It has taken none so far, and is next offered one at this time.
+    Doubtful(Instant),
 }
 
 impl Client {
@@ -27,7 +37,9 @@ impl Client {
         let roots = roots.unwrap_or_else(|| rustls_native_certs::load_native_certs().certs);
         let roots = roots.iter().map(|it| Certificate::from_der(it).to_owned());
         let mut tls = TlsConfig::builder().root_certs(roots.into());
-        if let Some(provider) = crypto_provider() {
+        let provider = crypto_provider();
+        let has_tls = provider.is_some();
+        if let Some(provider) = provider {
             tls = tls.unversioned_rustls_crypto_provider(provider);
         }
         let config = Agent::config_builder()
@@ -36,14 +48,15 @@ impl Client {
             .tls_config(tls.build());
         Self {
             agent: config.build().into(),
-            is_unwanted: None,
+            has_tls,
+            demand: Mutex::new(Demand::Wanted),
         }
     }
 
-    /// Sends nothing more once the collector has no route for it, as Jaeger has none for metrics.
+    /// Sends next to nothing if the collector has no route for it, as Jaeger has none for metrics.
     pub(super) fn while_wanted(self) -> Self {
         Self {
-            is_unwanted: Some(AtomicBool::new(false)),
+            demand: Mutex::new(Demand::Doubtful(Instant::now())),
             ..self
         }
     }
@@ -52,16 +65,21 @@ impl Client {
 #[async_trait::async_trait]
 impl HttpClient for Client {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let is_unwanted = self.is_unwanted.as_ref();
-        if is_unwanted.is_some_and(|it| it.load(Ordering::Relaxed)) {
+        let demand = *self.demand.lock();
+        if matches!(demand, Demand::Doubtful(next) if Instant::now() < next) {
             return Ok(Response::default());
+        }
+        if request.uri().scheme_str() == Some("https") && !self.has_tls {
+            let problem = "on this processor, an https collector needs a rustls provider installed";
+            tracing::error!(target: "antecede", "{problem}");
+            return Err(problem.into());
         }
         let (head, body) = request.into_parts();
         let response = self.agent.run(Request::from_parts(head, &body[..]))?;
-        if let Some(is_unwanted) =
-            is_unwanted.filter(|_| response.status() == StatusCode::NOT_FOUND)
-        {
-            is_unwanted.store(true, Ordering::Relaxed);
+        if response.status().is_success() {
+            *self.demand.lock() = Demand::Wanted;
+        } else if let (Demand::Doubtful(_), StatusCode::NOT_FOUND) = (demand, response.status()) {
+            *self.demand.lock() = Demand::Doubtful(Instant::now() + OFFER_INTERVAL);
             return Ok(Response::default());
         }
         let (head, mut body) = response.into_parts();
@@ -74,6 +92,20 @@ impl HttpClient for Client {
 fn crypto_provider() -> Option<Arc<CryptoProvider>> {
     let installed = CryptoProvider::get_default().cloned();
     #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-    let installed = installed.or_else(|| Some(rustls_graviola::default_provider().into()));
+    let installed =
+        installed.or_else(|| runs_graviola().then(|| rustls_graviola::default_provider().into()));
     installed
+}
+
+/// It panics without these.
+#[cfg(target_arch = "x86_64")]
+fn runs_graviola() -> bool {
+    use std::arch::is_x86_feature_detected as has;
+    has!("aes") && has!("pclmulqdq") && has!("bmi1") && has!("bmi2") && has!("adx") && has!("avx2")
+}
+
+#[cfg(target_arch = "aarch64")]
+fn runs_graviola() -> bool {
+    use std::arch::is_aarch64_feature_detected as has;
+    has!("neon") && has!("aes") && has!("pmull") && has!("sha2")
 }

@@ -144,6 +144,16 @@ impl Channel {
         })
     }
 
+    /// As [`lapin::Channel::basic_cancel`].
+    pub async fn basic_cancel(
+        &self,
+        consumer_tag: ShortString,
+        options: BasicCancelOptions,
+    ) -> Result<()> {
+        self.shared.ledger.end_consumer(&consumer_tag, None);
+        self.raw().basic_cancel(consumer_tag, options).await
+    }
+
     /// As [`lapin::Channel::basic_get`]. The calls on one queue are one subscription.
     pub async fn basic_get(
         &self,
@@ -276,8 +286,6 @@ impl Channel {
         async fn access_request(&self, realm: ShortString, options: AccessRequestOptions)
             -> Result<()>;
         async fn basic_qos(&self, prefetch_count: ShortUInt, options: BasicQosOptions)
-            -> Result<()>;
-        async fn basic_cancel(&self, consumer_tag: ShortString, options: BasicCancelOptions)
             -> Result<()>;
         async fn exchange_declare(
             &self, exchange: ShortString, kind: ExchangeKind, options: ExchangeDeclareOptions,

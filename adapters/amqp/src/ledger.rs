@@ -1,5 +1,6 @@
 //! What the broker has open on one channel: its unsettled deliveries, and its transaction.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
@@ -27,6 +28,9 @@ struct State {
     /// Whether a consumer of the channel has ever been ordered.
     is_ordered: bool,
     is_transactional: bool,
+    /// The tags of the consumers that have not been cancelled, each with its number.
+    consumers: HashMap<ShortString, u64>,
+    consumers_made: u64,
     /// Returned deliveries whose consumer has gone, with its queue. In a transaction they cannot be
     /// requeued at once.
     orphans: Vec<(ShortString, Delivery)>,
@@ -55,6 +59,8 @@ impl Ledger {
             deliveries: Custody::default(),
             is_ordered: false,
             is_transactional: false,
+            consumers: HashMap::new(),
+            consumers_made: 0,
             orphans: Vec::new(),
         };
         // A new listener is told of the connection that there is.
@@ -74,6 +80,22 @@ impl Ledger {
     pub(crate) fn publishes(&self) -> &Transaction {
         drop(self.state());
         &self.publishes
+    }
+
+    /// Notes a new consumer, and returns a number that tells it from others of its tag.
+    pub(crate) fn add_consumer(&self, tag: ShortString) -> u64 {
+        let mut state = self.state();
+        state.consumers_made += 1;
+        let number = state.consumers_made;
+        state.consumers.insert(tag, number);
+        number
+    }
+
+    /// Strikes off a consumer, or whichever has the tag. False if that was done already.
+    pub(crate) fn end_consumer(&self, tag: &ShortString, number: Option<u64>) -> bool {
+        let consumers = &mut self.state().consumers;
+        let is_it = number.is_none_or(|number| consumers.get(tag) == Some(&number));
+        is_it && consumers.remove(tag).is_some()
     }
 
     pub(crate) fn begin_ordering(&self) {

@@ -21,6 +21,7 @@ pub(crate) struct Returns {
     deliveries: Mutex<BTreeMap<DeliveryTag, Delivery>>,
     waker: AtomicWaker,
     consumer: lapin::Consumer,
+    number: u64,
     ledger: Arc<Ledger>,
 }
 
@@ -31,6 +32,7 @@ impl Returns {
             deliveries: Mutex::new(orphans.map(|it| (it.delivery_tag, it)).collect()),
             waker: AtomicWaker::new(),
             consumer: consumer.clone(),
+            number: ledger.add_consumer(consumer.tag()),
             ledger: ledger.clone(),
         }
     }
@@ -52,6 +54,10 @@ impl Returns {
 
 impl Drop for Returns {
     fn drop(&mut self) {
+        // Once it is cancelled, its tag may be another's.
+        let is_active = self
+            .ledger
+            .end_consumer(&self.consumer.tag(), Some(self.number));
         let deliveries = std::mem::take(self.deliveries.get_mut()).into_values();
         // The next consumer of a stream queue names its own offset.
         let is_requeued = |it: &Delivery| stream_offset(&it.properties).is_none();
@@ -68,9 +74,11 @@ impl Drop for Returns {
         let (mut consumer, ledger) = (self.consumer.clone(), self.ledger.clone());
         runtime.spawn(async move {
             // First, or the broker would deliver them to this consumer again.
-            channel
-                .basic_cancel(consumer.tag(), Default::default())
-                .await?;
+            if is_active {
+                channel
+                    .basic_cancel(consumer.tag(), Default::default())
+                    .await?;
+            }
             while let Some(Ok(prefetched)) = consumer.next().await {
                 ledger.give_back(ledger.take(prefetched.delivery_tag));
                 deliveries.push(prefetched);

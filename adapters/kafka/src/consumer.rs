@@ -17,8 +17,8 @@ use rdkafka::{Offset, TopicPartitionList};
 
 use crate::ffi::Incoming;
 use crate::holdings::Holdings;
-use crate::offsets::{at, number, place};
-use crate::{BorrowedMessage, Client, Role, SYSTEM, Wrapped};
+use crate::offsets::{at, changed, number, place};
+use crate::{BorrowedMessage, Client, Role, SYSTEM, Wrapped, marks};
 
 type KeyFunction = dyn Fn(&raw::BorrowedMessage<'_>) -> Option<String> + Send + Sync;
 
@@ -70,36 +70,16 @@ impl Receiver {
         Ok(self.hand_over(raw, arrival))
     }
 
-    /// Takes back what a seek makes the client deliver again. Other targets show when they arrive.
-    fn sought(&self, topic: &str, partition: i32, target: Offset) {
-        let offset = number(target).or((target == Offset::Beginning).then_some(0));
-        if let Some(holdings) = self.holdings.get() {
-            holdings.sought(topic, partition, offset);
-        }
-    }
-
-    /// A copy of the list. On an ordered consumer, each position is passed through `limit`.
-    fn limited(
-        &self,
-        list: &TopicPartitionList,
-        limit: fn(&mut Partition, Option<u64>) -> Option<u64>,
-    ) -> KafkaResult<TopicPartitionList> {
-        let list = list.clone();
-        let Some(holdings) = self.holdings.get() else {
-            return Ok(list);
-        };
-        for mut element in list.elements() {
-            let limit = |it: &mut Partition| limit(it, number(element.offset()));
-            if let Some(position) = holdings.with(element.topic(), element.partition(), limit) {
-                element.set_offset(at(position))?;
-            }
-        }
-        Ok(list)
-    }
-
     /// What to commit for a list of positions.
     fn at_positions(&self, list: &TopicPartitionList) -> KafkaResult<TopicPartitionList> {
-        self.limited(list, |it, position| Some(it.commit(position?).position))
+        let Some(holdings) = self.holdings.get() else {
+            return Ok(list.clone());
+        };
+        changed(list, |asked| {
+            let position = marks::read_position(asked.metadata(), number(asked.offset())?);
+            let commit = holdings.with(asked.topic(), asked.partition(), |it| it.commit(position));
+            Some((commit.position, marks::own(asked.metadata()).to_owned()))
+        })
     }
 
     /// What to commit for a message. `None` unless the consumer is ordered.
@@ -180,9 +160,11 @@ impl<T: Client<Role = Receiver> + Consumer<C>, C: ConsumerContext> Consumer<C> f
         offset: Offset,
         timeout: W,
     ) -> KafkaResult<()> {
-        self.raw
-            .seek(topic, partition, offset, timeout)
-            .inspect(|()| self.role.sought(topic, partition, offset))
+        self.raw.seek(topic, partition, offset, timeout)?;
+        if let Some(holdings) = self.role.holdings.get() {
+            holdings.sought(self.raw(), topic, partition, offset);
+        }
+        Ok(())
     }
 
     fn seek_partitions<W: Into<Timeout>>(
@@ -191,20 +173,24 @@ impl<T: Client<Role = Receiver> + Consumer<C>, C: ConsumerContext> Consumer<C> f
         timeout: W,
     ) -> KafkaResult<TopicPartitionList> {
         let results = self.raw.seek_partitions(list, timeout)?;
-        for moved in results
-            .elements()
-            .iter()
-            .filter(|element| element.error().is_ok())
-        {
-            self.role
-                .sought(moved.topic(), moved.partition(), moved.offset());
+        if let Some(holdings) = self.role.holdings.get() {
+            for moved in results.elements().iter().filter(|it| it.error().is_ok()) {
+                holdings.sought(self.raw(), moved.topic(), moved.partition(), moved.offset());
+            }
         }
         Ok(results)
     }
 
     fn position(&self) -> KafkaResult<TopicPartitionList> {
-        self.role
-            .limited(&self.raw.position()?, Partition::position)
+        let list = self.raw.position()?;
+        let Some(holdings) = self.role.holdings.get() else {
+            return Ok(list);
+        };
+        changed(&list, |read| {
+            let limit = |it: &mut Partition| it.position(number(read.offset()));
+            let position = holdings.with(read.topic(), read.partition(), limit)?;
+            Some((position.offset, marks::write_position(position)))
+        })
     }
 
     fn pause(&self, partitions: &TopicPartitionList) -> KafkaResult<()> {

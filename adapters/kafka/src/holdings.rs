@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use antecede::transport::{Claim, Commit, Partition};
+use antecede::transport::{Claim, Commit, Partition, Position};
 use parking_lot::Mutex;
-use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{Consumer, ConsumerContext};
 use rdkafka::error::KafkaResult;
 use rdkafka::message::{BorrowedMessage, Message};
+use rdkafka::{Offset, TopicPartitionList};
 
 use crate::offsets::{at, number, only, place};
 use crate::{ffi, marks, transactions};
@@ -75,7 +75,7 @@ impl Holdings {
         transactions::note_reader(&self.group, topic, partition, reader as _);
         let commit = transactions::last_commit(consumer, message).inspect_err(|_| {
             self.track(topic, partition, |it| it.last_read = None);
-            seek(consumer, message);
+            self.seek(consumer, place(message));
         })?;
         Ok(self.with(topic, partition, |it| {
             // Another member has finished what was held here.
@@ -115,12 +115,22 @@ impl Holdings {
         false
     }
 
-    /// The application has moved the client, to `offset` if that is known.
-    pub(crate) fn sought(&self, topic: &str, partition: i32, offset: Option<u64>) {
-        self.track(topic, partition, |track| {
+    /// The application has moved the client. A target that is no offset shows when it is reached.
+    pub(crate) fn sought<C: ConsumerContext>(
+        &self,
+        consumer: &impl Consumer<C>,
+        topic: &str,
+        partition: i32,
+        target: Offset,
+    ) {
+        let passed_over = self.track(topic, partition, |track| {
             track.is_sought = true;
-            offset.inspect(|&offset| track.partition.rewind(offset));
+            let offset = number(target).or((target == Offset::Beginning).then_some(0));
+            track.partition.rewind(offset?)
         });
+        if let Some(offset) = passed_over {
+            self.seek(consumer, (topic, partition, offset));
+        }
     }
 
     pub(crate) fn hand_over<C: ConsumerContext>(
@@ -139,8 +149,7 @@ impl Holdings {
         claim: Claim,
     ) {
         if self.leave(consumer, message, |it| it.give_back(claim)) {
-            self.sought(message.topic(), message.partition(), None);
-            seek(consumer, message);
+            self.seek(consumer, place(message));
         }
     }
 
@@ -162,6 +171,16 @@ impl Holdings {
         for it in list.elements() {
             self.track(it.topic(), it.partition(), |it| it.paused_before = None);
         }
+    }
+
+    /// If this fails, the partition is no longer ours. Its next reader starts at or before here.
+    fn seek<C: ConsumerContext>(
+        &self,
+        consumer: &impl Consumer<C>,
+        (topic, partition, offset): (&str, i32, u64),
+    ) {
+        self.track(topic, partition, |it| it.is_sought = true);
+        let _ = consumer.seek(topic, partition, at(offset), Duration::ZERO);
     }
 
     /// Rebalance callbacks are fixed when a consumer is made, so the client is asked.
@@ -230,13 +249,7 @@ impl Holdings {
 }
 
 impl transactions::Reader for Holdings {
-    fn commit(&self, topic: &str, partition: i32, position: u64) -> Commit {
+    fn commit(&self, topic: &str, partition: i32, position: Position) -> Commit {
         self.with(topic, partition, |it| it.commit(position))
     }
-}
-
-/// If this fails, the partition is no longer ours. Its next reader starts at or before the message.
-fn seek<C: ConsumerContext>(consumer: &impl Consumer<C>, message: &BorrowedMessage<'_>) {
-    let (topic, partition, offset) = place(message);
-    let _ = consumer.seek(topic, partition, at(offset), Duration::ZERO);
 }

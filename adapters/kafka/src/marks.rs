@@ -6,14 +6,42 @@
 
 use std::ops::Range;
 
-use antecede::transport::Commit;
+use antecede::transport::{Commit, Position};
 
 /// With this many stretches, the text stays within the broker's default limit of 4,096 bytes.
 pub(crate) const MAX_STRETCHES: usize = 250;
 const PREFIX: &str = "antecede:";
 
+/// The application's part of some metadata. Ours holds for one position only.
+pub(crate) fn own(metadata: &str) -> &str {
+    let parts = metadata.rsplit_once(PREFIX);
+    parts.map_or(metadata, |(own, _)| own.strip_suffix(' ').unwrap_or(own))
+}
+
+/// The metadata of a position that the application has asked for. It is never committed.
+pub(crate) fn write_position(position: Position) -> String {
+    let so_far = position.so_far.map(|it| format!("{PREFIX}@{it}"));
+    so_far.unwrap_or_default()
+}
+
+pub(crate) fn read_position(metadata: &str, offset: u64) -> Position {
+    let so_far = || {
+        metadata
+            .rsplit_once(PREFIX)?
+            .1
+            .strip_prefix('@')?
+            .parse()
+            .ok()
+    };
+    Position {
+        offset,
+        so_far: so_far(),
+    }
+}
+
 /// The application's metadata, with the marks after it if there are any.
-pub(crate) fn write(own: &str, commit: &Commit) -> String {
+pub(crate) fn write(metadata: &str, commit: &Commit) -> String {
+    let own = own(metadata);
     let mut end = commit.position;
     let relative = |stretch: &Range<u64>| {
         let distance = stretch.start - std::mem::replace(&mut end, stretch.end);
@@ -50,7 +78,7 @@ mod tests {
             position: 10,
             ahead: vec![11..13, 17..18],
         };
-        assert_eq!(write("mine", &commit), "mine antecede:1+2,4+1");
+        assert_eq!(write("mine antecede:7+7", &commit), "mine antecede:1+2,4+1");
         assert_eq!(read("mine antecede:1+2,4+1", 10), Some(commit.ahead));
         assert_eq!(read("mine antecede:1+x", 10), None);
     }

@@ -8,14 +8,14 @@ use std::sync::Weak;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use antecede::transport::Commit;
+use antecede::transport::{Commit, Position};
 use parking_lot::Mutex;
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{Consumer, ConsumerContext, ConsumerGroupMetadata};
 use rdkafka::error::KafkaResult;
 use rdkafka::message::BorrowedMessage;
 
-use crate::offsets::{at, number, only, place};
+use crate::offsets::{changed, number, only, place};
 use crate::{ffi, marks};
 
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
@@ -30,7 +30,7 @@ type Name = (String, String, i32);
 /// An ordered consumer.
 pub(crate) trait Reader: Send + Sync {
     /// What may be committed, when the application asks for `position`.
-    fn commit(&self, topic: &str, partition: i32, position: u64) -> Commit;
+    fn commit(&self, topic: &str, partition: i32, position: Position) -> Commit;
 }
 
 /// A transactional producer has been wrapped.
@@ -55,25 +55,14 @@ pub(crate) fn offsets(
     group: &ConsumerGroupMetadata,
 ) -> KafkaResult<TopicPartitionList> {
     let (group, _) = ffi::group(group);
-    let mut safe = TopicPartitionList::with_capacity(list.count());
-    for asked in list.elements() {
+    changed(list, |asked| {
         let (topic, partition) = (asked.topic(), asked.partition());
         let name = (group.clone(), topic.to_owned(), partition);
-        let reader = READERS.lock().get(&name).and_then(Weak::upgrade);
-        let commit = reader
-            .zip(number(asked.offset()))
-            .map(|(reader, position)| reader.commit(topic, partition, position));
-        let (offset, metadata) = match commit {
-            Some(commit) => (at(commit.position), marks::write(asked.metadata(), &commit)),
-            None => (asked.offset(), asked.metadata().to_owned()),
-        };
-        let mut element = safe.add_partition(topic, partition);
-        element.set_offset(offset)?;
-        if !metadata.is_empty() {
-            element.set_metadata(metadata);
-        }
-    }
-    Ok(safe)
+        let reader = READERS.lock().get(&name)?.upgrade()?;
+        let position = marks::read_position(asked.metadata(), number(asked.offset())?);
+        let commit = reader.commit(topic, partition, position);
+        Some((commit.position, marks::write(asked.metadata(), &commit)))
+    })
 }
 
 /// What the group has finished in a partition that is read from `first` on. A message from before

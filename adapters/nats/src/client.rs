@@ -141,7 +141,8 @@ impl Client {
         let enqueue = async move |subject: Subject, headers| {
             let request = request.headers(headers);
             let reply = async move { connection.client.send_request(subject, request).await };
-            // The first poll enqueues the request, or joins the line for room in the client's queue.
+            // The first poll enqueues the request, or joins the line for room in the client's
+            // queue.
             let mut reply = Box::pin(maybe_done(reply));
             reply.as_mut().now_or_never();
             Ok::<_, Infallible>(reply)

@@ -42,7 +42,7 @@ enum Waiting {
 
 /// A place in the order in which the application got its messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Turn(u64);
+pub(super) struct Turn(pub(super) u64);
 
 /// One copy of a message in a [`Custody`]. A later copy under the same number has another.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,6 +182,11 @@ impl<T: Clone> Custody<T> {
     /// The turn of the latest message that the application got.
     pub(super) fn turn(&self) -> Turn {
         Turn(self.steps)
+    }
+
+    /// Of the handed messages, the one that the application got last.
+    pub(super) fn last_handed(&self) -> Option<u64> {
+        self.handed.last_key_value().map(|(_, (number, _))| *number)
     }
 
     /// The turn of a message that is handed.

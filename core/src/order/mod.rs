@@ -14,6 +14,6 @@ mod tests;
 
 pub use self::custody::{Claim, Custody};
 pub use self::parcel::{Holding, Parcel, Sequenced, Wait};
-pub use self::partition::{Commit, Partition};
+pub use self::partition::{Commit, Partition, Position};
 pub use self::patience::Moment;
 pub use self::sequencer::{Limits, Sequencer};

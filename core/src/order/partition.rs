@@ -22,8 +22,17 @@ pub struct Partition {
     stretches_begun: usize,
     /// The turns of copies that a rebalance took back, which the application may still be at.
     former: BTreeMap<u64, Turn>,
-    /// The latest position that the application asked for, and how far it had got then.
-    reported: Option<(u64, Turn)>,
+    /// The position that the application last asked to commit, and the one that it came to.
+    last_commit: Option<(u64, u64)>,
+}
+
+/// A position that the application may commit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Position {
+    /// It finishes the message before this offset, and all that the application got before that.
+    pub offset: u64,
+    /// If it is to finish more than that: a number for all that the application had got so far.
+    pub so_far: Option<u64>,
 }
 
 /// What to tell the broker.
@@ -33,6 +42,15 @@ pub struct Commit {
     pub position: u64,
     /// The offsets beyond it that are finished too, ascending.
     pub ahead: Vec<Range<u64>>,
+}
+
+impl From<u64> for Position {
+    fn from(offset: u64) -> Self {
+        Self {
+            offset,
+            so_far: None,
+        }
+    }
 }
 
 impl Partition {
@@ -111,10 +129,16 @@ impl Partition {
         self.take_back(first_held.map_or(self.known, |claim| claim.number));
     }
 
-    /// The application has the client read again from this offset.
-    pub fn rewind(&mut self, offset: u64) {
+    /// The application has moved the client to this offset. If that passes over messages that were
+    /// given back, it returns the first, to which the client must be moved in turn.
+    #[must_use]
+    pub fn rewind(&mut self, offset: u64) -> Option<u64> {
+        let is_passed_over = |&it: &u64| self.custody.is_returned(it) && offset <= self.known;
+        let passed_over = self.custody.waiting(..offset).find(is_passed_over);
         self.take_back(offset);
         self.former.split_off(&offset);
+        self.cursor = passed_over;
+        passed_over
     }
 
     fn take_back(&mut self, offset: u64) {
@@ -129,26 +153,36 @@ impl Partition {
         if let Some(mut last) = self.ahead.last_entry() {
             last.insert(offset.min(*last.get()));
         }
-        (self.cursor, self.reported) = (None, None);
+        (self.cursor, self.last_commit) = (None, None);
     }
 
     /// The client's position as the application may know it. To commit it is to finish all that
     /// has been handed over so far.
-    pub fn position(&mut self, of_client: Option<u64>) -> Option<u64> {
+    pub fn position(&self, of_client: Option<u64>) -> Option<Position> {
         let first_waiting = self.custody.waiting(..).next().map(|it| it.min(self.known));
-        let position = first_waiting.into_iter().chain(of_client).min()?;
-        self.reported = Some((position, self.custody.turn()));
-        Some(position)
+        let offset = first_waiting.into_iter().chain(of_client).min()?;
+        let is_plain = |last: u64| last + 1 == offset && !self.former.contains_key(&last);
+        let says_too_little = self.custody.last_handed().is_some_and(|it| !is_plain(it));
+        Some(Position {
+            offset,
+            so_far: says_too_little.then(|| self.custody.turn().0),
+        })
     }
 
     /// The application commits a position from a list.
-    pub fn commit(&mut self, position: u64) -> Commit {
+    pub fn commit(
+        &mut self,
+        Position {
+            offset: position,
+            so_far,
+        }: Position,
+    ) -> Commit {
         // Transaction markers put a position beyond the last message.
         let is_past_all = position > self.known && self.first_open(self.known).is_none();
-        let finished = match self.reported {
-            _ if is_past_all => self.custody.finish_all(),
-            Some((reported, turn)) if reported == position => self.custody.finish_to(turn),
-            _ => self.finish_through(position.wrapping_sub(1)),
+        let finished = match so_far {
+            Some(turn) => self.custody.finish_to(Turn(turn)),
+            None if is_past_all => self.custody.finish_all(),
+            None => self.finish_through(position.wrapping_sub(1)),
         };
         self.settle(position, finished)
     }
@@ -175,11 +209,12 @@ impl Partition {
     }
 
     fn settle(&mut self, asked: u64, finished: Vec<(u64, ())>) -> Commit {
-        // A repeat, or a position of the application's own, is never raised.
-        let mut position = asked;
-        if !finished.is_empty() {
-            position = asked.max(self.end_of_finished(self.known));
-        }
+        let position = match self.last_commit {
+            _ if !finished.is_empty() => asked.max(self.end_of_finished(self.known)),
+            Some((repeated, position)) if repeated == asked => position,
+            // A position of the application's own is never raised.
+            _ => asked,
+        };
         let first_open = self.first_open(0);
         for (offset, ()) in finished {
             if first_open.is_some_and(|open| open < offset) {
@@ -198,6 +233,7 @@ impl Partition {
         let position = first_open.map_or(position, |open| {
             open.min(position).min(self.end_of_finished(self.known))
         });
+        self.last_commit = Some((asked, position));
         let ahead = self.ahead.iter().map(|(&start, &end)| start..end);
         Commit {
             position,
@@ -260,18 +296,18 @@ mod tests {
     fn a_commit_passes_only_what_the_application_has_finished() {
         let (mut partition, claims) = having_taken(3);
         partition.hand_over(claims[2]);
-        assert_eq!(partition.commit(3).position, 0);
+        assert_eq!(partition.commit(3.into()).position, 0);
         partition.hand_over(claims[0]);
         partition.hand_over(claims[1]);
-        let positions = [3, 1, 2].map(|asked| partition.commit(asked).position);
-        assert_eq!(positions, [0, 1, 3]);
+        let positions = [3, 1, 2, 2].map(|asked| partition.commit(asked.into()).position);
+        assert_eq!(positions, [0, 1, 3, 3]);
     }
 
     #[test]
     fn a_late_commit_does_not_pass_what_was_taken_back() {
         let (mut partition, claims) = having_taken(2);
         partition.hand_over(claims[1]);
-        partition.rewind(0);
+        assert_eq!(partition.rewind(0), None);
         assert!(!partition.holds(claims[0]));
         assert_eq!(partition.commit_message(1).position, 0);
     }
@@ -299,9 +335,9 @@ mod tests {
         let (mut partition, claims) = having_taken(2);
         partition.hand_over(claims[0]);
         partition.commit_message(0);
-        partition.rewind(0);
-        assert_eq!(partition.position(None), Some(0));
-        assert_eq!(partition.commit(1).position, 0);
+        assert_eq!(partition.rewind(0), None);
+        assert_eq!(partition.position(None), Some(0.into()));
+        assert_eq!(partition.commit(1.into()).position, 0);
     }
 
     #[test]
@@ -314,6 +350,25 @@ mod tests {
         }
         assert_eq!(partition.commit_message(1).position, 0);
         assert_eq!(partition.commit_message(0).position, 2);
+    }
+
+    #[test]
+    fn a_seek_passes_over_nothing_that_was_given_back() {
+        let (mut partition, claims) = having_taken(2);
+        partition.hand_over(claims[1]);
+        assert!(partition.give_back(claims[0]));
+        assert_eq!(partition.rewind(1), Some(0));
+        assert!(partition.take(0).is_some() && partition.take(1).is_some());
+    }
+
+    #[test]
+    fn asking_for_the_position_finishes_nothing() {
+        let (mut partition, claims) = having_taken(3);
+        partition.hand_over(claims[0]);
+        partition.hand_over(claims[2]);
+        let position = partition.position(Some(3)).unwrap();
+        assert_eq!(partition.commit(position.offset.into()).ahead, []);
+        assert_eq!(partition.commit(position).ahead.first(), Some(&(2..3)));
     }
 
     #[test]

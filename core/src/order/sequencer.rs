@@ -11,8 +11,9 @@ use super::shelf::{Serial, Shelf};
 use crate::clock::{Date, Entry, EventId, NodeId};
 use crate::stamp::text::ScopeName;
 
-/// A host whose clock is behind looks like a backlog, so dates prolong a wait only this many times.
-const MAX_WAITS_BY_DATE: u32 = 12;
+/// A host whose clock is behind looks like a backlog, and so do messages with no stamp. They
+/// prolong a wait only this many times.
+const MAX_WAITS: u32 = 12;
 
 /// How long and how much a [`Sequencer`] may hold.
 #[derive(Clone, Copy, Debug)]
@@ -128,8 +129,11 @@ impl<T: Sequenced> Sequencer<T> {
         let parcel = self.ready.pop_front()?;
         self.ready_bytes -= parcel.weight();
         // Work on much later messages does count, or a busy consumer would never give up.
-        let oldest = self.shelf.iter().next().and_then(|(_, it)| it.date());
-        if oldest.is_some_and(|oldest| parcel.date() <= Some(oldest + self.limits.wait.into())) {
+        let may_be_backlog = |(since, oldest): (Moment, &Parcel<T>)| match parcel.date() {
+            Some(date) => Some(date - self.limits.wait.into()) <= oldest.date(),
+            None => now().saturating_sub(since) < self.longest_wait(),
+        };
+        if self.shelf.oldest().is_some_and(may_be_backlog) {
             self.patience.stop(now());
         }
         Some(parcel)
@@ -259,10 +263,18 @@ impl<T: Sequenced> Sequencer<T> {
             .unmet(parcel, &|| now)
             .filter_map(|cause| self.progress.of(cause.node)?.arrived)
             .max();
-        let longest = self.limits.wait.saturating_mul(MAX_WAITS_BY_DATE - 1);
         let by_date = self.patience.last_older(parcel.date()?);
-        let by_date = by_date.min(parcel.first_held.map(|it| it.saturating_add(longest)));
+        let by_date = by_date.min(
+            parcel
+                .first_held
+                .map(|it| it.saturating_add(self.longest_wait())),
+        );
         by_sender.max(by_date)
+    }
+
+    /// For how long a wait can be started again on doubtful grounds.
+    fn longest_wait(&self) -> Duration {
+        self.limits.wait.saturating_mul(MAX_WAITS - 1)
     }
 
     fn force_oldest(&mut self, now: Moment) {

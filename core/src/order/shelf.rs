@@ -57,6 +57,12 @@ impl<T: Sequenced> Shelf<T> {
         self.held.iter().map(|(&serial, it)| (serial, &it.parcel))
     }
 
+    /// The oldest message, and since when it is held.
+    pub(super) fn oldest(&self) -> Option<(Moment, &Parcel<T>)> {
+        let (_, held) = self.held.first_key_value()?;
+        Some((held.since, &held.parcel))
+    }
+
     pub(super) fn get(&self, serial: Serial) -> Option<&Parcel<T>> {
         self.held.get(&serial).map(|held| &held.parcel)
     }

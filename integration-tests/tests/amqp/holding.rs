@@ -262,3 +262,23 @@ async fn the_wait_of_a_copy_that_was_taken_back_spends_no_gap() {
         assert_eq!(next(&mut ordered).await.unwrap().data, expected.as_bytes());
     }
 }
+
+#[tokio::test]
+async fn a_dropped_stream_does_not_cancel_the_next_consumer_of_its_tag() {
+    let receiver = channel(&node("B")).await;
+    let queue = queue(&receiver, &[]).await;
+    let worker = || {
+        let (options, arguments) = Default::default();
+        receiver.basic_consume(queue.as_str().into(), "worker".into(), options, arguments)
+    };
+    let ordered = holding_five(&receiver, worker().await.unwrap()).await;
+    receiver
+        .basic_cancel("worker".into(), Default::default())
+        .await
+        .unwrap();
+    drop(ordered);
+    let mut successor = worker().await.unwrap();
+    for _ in 0..5 {
+        next(&mut successor).await.unwrap();
+    }
+}

@@ -99,7 +99,7 @@ impl Client for Life<'_> {
     }
 
     async fn finish(&self, done: &[Got], how: Finish) -> Finished {
-        let multiple = how.way % 3 > 0;
+        let multiple = !how.way.is_multiple_of(3);
         for got in &done[if multiple { done.len() - 1 } else { 0 }..] {
             let ack = self
                 .channel

@@ -124,7 +124,7 @@ impl Life<'_> {
 
     /// Either form that applications commit.
     fn offsets(&self, done: &[Got], how: Finish) -> TopicPartitionList {
-        if how.is_all && how.way % 2 == 0 {
+        if how.is_all && how.way.is_multiple_of(2) {
             return self.consumer.position().unwrap();
         }
         let mut list = TopicPartitionList::new();

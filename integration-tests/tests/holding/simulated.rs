@@ -82,7 +82,7 @@ impl Lane for Log {
                 let position = self.partition.position(Some(self.cursor));
                 self.partition.commit(position.unwrap())
             }
-            1 => self.partition.commit(offset + 1),
+            1 => self.partition.commit((offset + 1).into()),
             _ => self.partition.commit_message(offset),
         };
         self.committed.ahead.retain(|_| is_transactional);
@@ -94,8 +94,8 @@ impl Lane for Log {
     }
 
     fn start_over(&mut self) {
-        self.cursor = self.committed.position;
-        self.partition.rewind(self.cursor);
+        let position = self.committed.position;
+        self.cursor = self.partition.rewind(position).unwrap_or(position);
     }
 
     fn rebalance(&mut self) -> bool {

@@ -260,3 +260,24 @@ async fn a_partition_that_runs_ahead_of_a_backlog_is_paused() {
     }
     assert_eq!(reader.stats().findings(FindingKind::Gap), 0);
 }
+
+#[tokio::test]
+async fn a_seek_after_the_stream_is_dropped_loses_nothing_that_it_held() {
+    let (topic, reader) = (create_kafka_topic(1, &[]).await, node("B"));
+    let (sender, consumer) = (
+        producer(&node("A"), &[]).scope("s"),
+        consumer(&reader, &topic, MANUAL),
+    );
+    let mut ordered = Ordered::new(&reader, "s")
+        .source(consumer.stream())
+        .unwrap();
+    sender.stamp();
+    send(&sender, &topic, 0, "held").await;
+    send(&sender.for_node(&node("C")), &topic, 0, "retried").await;
+    assert_eq!(next(&mut ordered).await.unwrap().offset(), 1);
+    drop(ordered);
+    consumer.seek(&topic, 0, Offset::Offset(1), WAIT).unwrap();
+    for offset in 0..2 {
+        assert_eq!(soon(consumer.recv()).await.unwrap().offset(), offset);
+    }
+}

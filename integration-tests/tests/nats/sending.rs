@@ -209,3 +209,21 @@ async fn publishes_that_are_left_at_a_full_queue_hold_up_nobody() {
         );
     }
 }
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 2)]
+async fn threads_with_no_runtime_can_share_a_client() {
+    let (client, subject) = (connect(&node("A")).await, unique("subject"));
+    let mut inbox = client.subscribe(subject.clone()).await.unwrap();
+    let publish = || {
+        for _ in 0..5000 {
+            let mut publish = std::pin::pin!(client.publish(subject.clone(), "".into()));
+            while futures_util::FutureExt::now_or_never(publish.as_mut()).is_none() {
+                std::thread::yield_now();
+            }
+        }
+    };
+    std::thread::scope(|threads| (0..2).for_each(|_| drop(threads.spawn(publish))));
+    for expected in 1..=10_000 {
+        assert_eq!(counter(&next(&mut inbox).await), expected);
+    }
+}

@@ -13,7 +13,8 @@ use rdkafka::error::RDKafkaErrorCode;
 pub(crate) fn setting(client: &Client<impl ClientContext>, name: &CStr) -> Option<String> {
     let mut size = 0;
     let get = |value: *mut c_char, size: &mut usize| {
-        // SAFETY: a client's settings live as long as it does, and at most `size` bytes are written.
+        // SAFETY: a client's settings live as long as it does, and at most `size` bytes are
+        // written.
         let result = unsafe {
             rd_kafka_conf_get(
                 rd_kafka_conf(client.native_ptr()),
