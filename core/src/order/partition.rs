@@ -159,6 +159,9 @@ impl Partition {
     /// The client's position as the application may know it. To commit it is to finish all that
     /// has been handed over so far.
     pub fn position(&self, of_client: Option<u64>) -> Option<Position> {
+        // After a seek or a rebalance, a commit with nothing to finish could only undo an earlier
+        // one.
+        of_client.or(self.custody.last_handed())?;
         let first_waiting = self.custody.waiting(..).next().map(|it| it.min(self.known));
         let offset = first_waiting.into_iter().chain(of_client).min()?;
         let is_plain = |last: u64| last + 1 == offset && !self.former.contains_key(&last);
@@ -369,6 +372,15 @@ mod tests {
         let position = partition.position(Some(3)).unwrap();
         assert_eq!(partition.commit(position.offset.into()).ahead, []);
         assert_eq!(partition.commit(position).ahead.first(), Some(&(2..3)));
+    }
+
+    #[test]
+    fn there_is_no_position_between_a_seek_and_the_next_read() {
+        let (mut partition, claims) = having_taken(2);
+        partition.hand_over(claims[1]);
+        assert_eq!(partition.commit_message(1).ahead.first(), Some(&(1..2)));
+        assert_eq!(partition.rewind(0), None);
+        assert_eq!(partition.position(None), None);
     }
 
     #[test]
