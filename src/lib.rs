@@ -56,7 +56,7 @@ pub use antecede_core::clock::{Clock, EventId, NodeId, ParseIdError};
 pub use antecede_core::detect::{
     Evidence, Finding, FindingKind, ParseTraceParentError, Sighting, TraceParent,
 };
-pub use antecede_core::engine::{Notice, Stats, Status, Traffic};
+pub use antecede_core::engine::{Notice, Renewal, Sender, Stats, Status, Traffic};
 /// Two writers race on a cart, and one of them settles it:
 ///
 /// ```

@@ -6,10 +6,11 @@ use antecede_core::clock::{Clock, Date, NodeId};
 use antecede_core::detect::{Finding, FindingKind};
 use antecede_core::engine::{Engine, Intent, Notice, Outcome, Stats, Status};
 use antecede_core::stamp::{Stamp, StampError};
-use parking_lot::{Mutex, MutexGuard, ReentrantMutex};
+use parking_lot::ReentrantMutex;
 
 use super::commons::{self, Member, Share};
 use super::gates::Gates;
+use super::lock::{EngineLock, Locked};
 use super::postpone::{Postponing, outside_locks};
 use super::reporter::{Queued, Report, Reporter};
 use crate::hook::{EventKind, Hooks};
@@ -39,10 +40,11 @@ pub(super) type TimeSource = Box<dyn Fn() -> SystemTime + Send + Sync>;
 pub struct Node(pub(super) Arc<Shared>);
 
 pub(super) struct Shared {
-    id: NodeId,
+    /// Its first id, by which its metrics go.
+    first_id: NodeId,
     name: Arc<str>,
     /// No code but the engine's runs under this lock.
-    pub(super) engine: Mutex<Engine>,
+    pub(super) engine: EngineLock,
     /// Held from making a stamp until the client has the message, which keeps the node's messages
     /// in counter order. It is reentrant, for a transport that answers within its own send.
     turn: ReentrantMutex<()>,
@@ -60,9 +62,9 @@ impl Node {
         &self.0.name
     }
 
-    /// The node's id.
+    /// The node's id. It can change; see [`Notice::NewId`].
     pub fn id(&self) -> NodeId {
-        self.0.id
+        self.0.engine.lock().id()
     }
 
     /// Marks a local step. The label goes to hooks and event logs only.
@@ -95,7 +97,7 @@ impl Node {
     /// Merges a stamp that came by other means, as a delivery. It raises no findings.
     ///
     /// # Errors
-    /// If it claims events that this node has not had. Nothing is merged then.
+    /// If it claims to be of an event of this node that has not happened. Nothing is merged then.
     pub fn merge(&self, stamp: &Stamp) -> Result<(), StampError> {
         let now = self.now();
         let mut engine = self.0.engine.lock();
@@ -116,7 +118,8 @@ impl Node {
     /// for a stamp in a scope, which ordered consumers would wait for. A service that only stores
     /// its stamps needs it for `antecede analyze`, which could not tell otherwise.
     pub fn withdraw(&self, stamp: &Stamp) {
-        if stamp.id().node == self.id() {
+        let is_own = self.0.engine.lock().is_own(stamp.id().node);
+        if is_own {
             self.report_notices(vec![self.unsent(stamp.clone())]);
         }
     }
@@ -147,9 +150,9 @@ impl Node {
     ) -> Self {
         let shared = Arc::new_cyclic(|this: &Weak<Shared>| Shared {
             share: shares_memory.then(|| Share::new(this.clone())),
-            id: engine.id(),
+            first_id: engine.id(),
             name: engine.name().into(),
-            engine: Mutex::new(engine),
+            engine: EngineLock::new(engine),
             turn: ReentrantMutex::default(),
             gates: Gates::default(),
             reporter: Reporter::new(hooks),
@@ -158,7 +161,7 @@ impl Node {
         });
         shared
             .tracing
-            .register(shared.id, Arc::downgrade(&shared) as _);
+            .register(shared.first_id, Arc::downgrade(&shared) as _);
         Self(shared)
     }
 
@@ -230,7 +233,7 @@ impl Node {
 
     /// Unlocks the engine after a step that may have made it remember more.
     #[inline]
-    pub(super) fn unlock(&self, engine: MutexGuard<'_, Engine>) {
+    pub(super) fn unlock(&self, engine: Locked<'_>) {
         let is_over = self.0.count_memory(&engine);
         drop(engine);
         if is_over {
@@ -314,9 +317,18 @@ impl Measured for Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        self.tracing.retire(self.id, self);
+        self.tracing.retire(self.first_id, self);
     }
 }
+
+/// A node equals its clones, and no other.
+impl PartialEq for Node {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Eq for Node {}
 
 impl fmt::Debug for Node {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -4,6 +4,7 @@ mod builder;
 mod commons;
 mod gates;
 mod handle;
+mod lock;
 mod postpone;
 mod reporter;
 mod steps;

@@ -144,6 +144,7 @@ impl<'a, T> Ordered<'a, T> {
         if must_poll {
             self.polled = now();
         }
+        self.sequencer.set_own(self.node.id());
         let mut stop = None;
         for _ in 0..BATCH {
             let reads_ahead = is_overdue && self.sequencer.can_read_ahead();

@@ -110,6 +110,20 @@ const COUNTERS: &[Counter] = &[
         read: |stats| vec![("", stats.skewed_senders)],
     },
     Counter {
+        name: "antecede.healings",
+        description: "Steps taken to heal after a wrong clock, a wrong stamp or a fork",
+        unit: "{step}",
+        operation: None,
+        label: Some("antecede.healing"),
+        read: |stats| {
+            vec![
+                ("generation", stats.generations),
+                ("false_counter", stats.false_counters),
+                ("new_id", stats.new_ids),
+            ]
+        },
+    },
+    Counter {
         name: "antecede.hook.panics",
         description: "Panics caught in hooks and key functions",
         unit: "{panic}",

@@ -250,6 +250,6 @@ impl Holdings {
 
 impl transactions::Reader for Holdings {
     fn commit(&self, topic: &str, partition: i32, position: Position) -> Commit {
-        self.with(topic, partition, |it| it.commit(position))
+        self.with(topic, partition, |it| it.commit_in_transaction(position))
     }
 }

@@ -59,7 +59,7 @@ impl Sender {
     }
 
     pub(crate) fn with_publisher(&self, publisher: Publisher) -> Self {
-        if publisher.node().id() != self.publisher.node().id() {
+        if publisher.node() != self.publisher.node() {
             return Self::new(self.connection.clone(), publisher, self.queue.clone());
         }
         Self {

@@ -7,6 +7,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::entry::Entry;
+use super::generation::Generation;
 use super::time::{Date, Interval};
 
 pub(crate) const MAX_RANGES: usize = 3;
@@ -58,6 +59,11 @@ impl Range {
         (self.from..=self.to).contains(&event.date) && event.age() <= self.age
     }
 
+    /// Whether it holds the present, and goes on doing so for longer than `reach`.
+    pub(crate) fn hides(self, present: Date, reach: Interval) -> bool {
+        self.from <= present && self.to > present + reach
+    }
+
     /// The least range that includes both.
     pub(crate) fn hull(self, other: Self) -> Self {
         Self {
@@ -67,8 +73,10 @@ impl Range {
         }
     }
 
+    /// Only a marker can stand in for a marker.
     fn includes(self, other: Self) -> bool {
-        self.from <= other.from && other.to <= self.to && other.age <= self.age
+        let is_within = self.from <= other.from && other.to <= self.to && other.age <= self.age;
+        is_within && (self.is_marker() || !other.is_marker())
     }
 }
 
@@ -93,6 +101,22 @@ impl Floor {
         self.ranges().last().map(|range| range.to)
     }
 
+    #[inline]
+    pub(crate) fn generation(&self) -> Generation {
+        Generation::of(self.ranges())
+    }
+
+    /// Takes out some ranges, and returns the least one that includes them. This is sound only on
+    /// the way to a later [`Generation`].
+    pub(crate) fn remove(&mut self, goes: impl Fn(Range) -> bool) -> Option<Range> {
+        let old = std::mem::take(self);
+        for range in old.ranges().filter(|&range| !goes(range)) {
+            self.ranges[self.len] = range;
+            self.len += 1;
+        }
+        old.ranges().filter(|&it| goes(it)).reduce(Range::hull)
+    }
+
     /// How long ago the floor ends. A range that has not begun yet hides nothing of the present,
     /// so it does not count.
     pub(crate) fn age(&self, now: Date) -> Option<Interval> {
@@ -101,9 +125,15 @@ impl Floor {
     }
 
     /// `now` only guides which ranges are joined to make room. Any value is sound.
-    pub(crate) fn add(&mut self, new: Range, now: Date) {
+    pub(crate) fn add(&mut self, mut new: Range, now: Date) {
         if self.includes(new) {
             return;
+        }
+        if new.is_marker() {
+            new = self
+                .ranges()
+                .filter(|it| it.is_marker())
+                .fold(new, Range::hull);
         }
         let old = std::mem::take(self);
         for range in old
@@ -121,12 +151,14 @@ impl Floor {
     }
 
     /// Joins the two ranges that end closest together. It avoids joining one that ends in the past
-    /// with one that ends in the future, because the result would hide the present.
+    /// with one that ends in the future, because the result would hide the present. It also leaves
+    /// a marker alone, which would then hide events of every age.
     fn join_closest(&mut self, now: Date) {
         let cost = |&at: &usize| {
             let (earlier, later) = (self.ranges[at].to, self.ranges[at + 1].to);
             let hides_the_present = earlier <= now && now < later;
-            (hides_the_present, later.since(earlier))
+            let moves_marker = self.ranges[at..=at + 1].iter().any(|it| it.is_marker());
+            (hides_the_present, moves_marker, later.since(earlier))
         };
         let at = (0..MAX_RANGES).min_by_key(cost).unwrap_or_default();
         self.ranges[at] = self.ranges[at].hull(self.ranges[at + 1]);

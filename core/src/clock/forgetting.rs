@@ -56,13 +56,15 @@ impl Clock {
         self.forget(now, |entry| worth(entry).is_some_and(|worth| worth <= cut))
     }
 
-    /// Moves every entry but `kept` into the floor, in one range.
-    pub(crate) fn collapse(&mut self, kept: Option<NodeId>) {
-        let goes = |entry: &Entry| Some(entry.node) != kept;
+    /// Moves the entries that are dated up to `until` into the floor, in one range. It keeps the
+    /// node `kept`, the generation, and whatever is later, which would make that range hide more.
+    pub(crate) fn collapse(&mut self, kept: NodeId, until: Date) {
+        let goes = |entry: &Entry| entry.node != kept && entry.date <= until;
+        let ranges = self.floor.remove(|it| !it.is_marker() && it.to <= until);
         let lives = self.entries().filter(goes).map(Range::life_of);
-        let all = lives.chain(self.floor.ranges()).reduce(Range::hull);
+        let all = lives.chain(ranges).reduce(Range::hull);
         self.retain(|entry| !goes(&entry));
-        self.join_floor(all.into_iter());
+        all.into_iter().for_each(|it| self.floor.add(it, until));
     }
 }
 
@@ -70,13 +72,14 @@ impl Clock {
 /// nothing for it.
 #[derive(Debug)]
 pub(crate) struct Activity {
-    own: NodeId,
+    pub(crate) own: NodeId,
     advances: Map<NodeId, Advance>,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Advance {
     mark: u64,
+    date: Date,
     at: Date,
 }
 
@@ -88,25 +91,34 @@ impl Activity {
         }
     }
 
-    /// Takes whatever has changed since the last call to have changed at the date `at`.
-    pub(crate) fn sample(&mut self, clock: &Clock, at: Date) {
+    /// Takes whatever has changed since the last call to have changed at the date `at`. Returns the
+    /// entries whose date has moved without their counter, which no node's own entry does.
+    pub(crate) fn sample(&mut self, clock: &Clock, at: Date) -> Vec<Entry> {
         self.advances
             .retain(|&node, _| clock.position(node).is_ok());
-        for Entry { node, mark, .. } in clock.entries() {
-            let advance = self.advances.entry(node).or_insert(Advance { mark, at });
+        let mut impossible = Vec::new();
+        for entry @ Entry { node, mark, date } in clock.entries() {
+            let new = Advance { mark, date, at };
+            let advance = self.advances.entry(node).or_insert(new);
+            if advance.mark == mark && advance.date < date {
+                impossible.push(entry);
+            }
             // A date ahead of `at` is left from before the local clock was set back.
-            if advance.mark != mark || advance.at > at {
-                *advance = Advance { mark, at };
+            if (advance.mark, advance.date) != (mark, date) || advance.at > at {
+                *advance = new;
             }
         }
+        impossible
+    }
+
+    /// Whether a node's entry has advanced since a date.
+    pub(crate) fn is_live(&self, node: NodeId, since: Date) -> bool {
+        node == self.own || self.advances.get(&node).is_none_or(|it| it.at >= since)
     }
 
     /// Forgets the entries that have neither advanced nor been dated within the horizon.
     pub(crate) fn forget_idle(&self, clock: &mut Clock, now: Date, horizon: Interval) -> usize {
-        let is_live = |entry: &Entry| {
-            let advance = self.advances.get(&entry.node);
-            entry.node == self.own || advance.is_none_or(|advance| advance.at + horizon >= now)
-        };
+        let is_live = |entry: &Entry| self.is_live(entry.node, now - horizon);
         let live: Vec<_> = clock.entries().filter(is_live).collect();
         // With no live peer to judge by, it may be the local clock that is wrong.
         if live.iter().all(|entry| entry.node == self.own) {

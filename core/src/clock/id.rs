@@ -2,6 +2,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_64;
 
 /// A node's id as it stands in a clock's id column.
 pub(crate) type IdBytes = [u8; 7];
@@ -28,6 +29,12 @@ impl NodeId {
     /// The first four digits, which tell the nodes of one name apart in text for people.
     pub fn short(self) -> impl fmt::Display {
         format!("{:04x}", self.0 >> 40)
+    }
+
+    /// An id to follow this one. `salt` tells apart two copies of one node.
+    pub(crate) fn successor(self, salt: [u64; 2]) -> Self {
+        let salt = salt.map(u64::to_le_bytes);
+        Self::from_random(XxHash3_64::oneshot_with_seed(self.0, salt.as_flattened()))
     }
 
     /// Seeds a node's hash maps, so that keys which collide in one node don't in every node.

@@ -48,6 +48,15 @@ impl Clock {
         self.adopt(&newcomers);
     }
 
+    /// As [`Self::merge`], for a clock that had to be changed first.
+    pub(crate) fn merge_unpacked(&mut self, other: &Self, sender: NodeId, now: Date) {
+        other.floor.ranges().for_each(|it| self.floor.add(it, now));
+        let floor = self.floor;
+        self.join_entries(other.entries(), |entry| {
+            entry.node == sender || !floor.includes(Range::life_of(entry))
+        });
+    }
+
     /// Takes in entries that are sorted by id. One with an unknown id must pass `admit`.
     pub(crate) fn join_entries(
         &mut self,

@@ -3,6 +3,7 @@
 mod entry;
 mod floor;
 mod forgetting;
+mod generation;
 mod id;
 mod join;
 pub(crate) mod loops;
@@ -12,8 +13,9 @@ mod time;
 mod vector;
 
 pub(crate) use self::entry::{Entry, MAX_AGE, MAX_MARK, MIN_MARK};
-pub(crate) use self::floor::{Answer, MAX_RANGES};
+pub(crate) use self::floor::{Answer, MAX_RANGES, Range};
 pub(crate) use self::forgetting::Activity;
+pub(crate) use self::generation::Generation;
 pub use self::id::{EventId, NodeId, ParseIdError};
 pub(crate) use self::id::{IdBytes, Map, Seed, position_near};
 pub(crate) use self::packed::{Column, Ids, Packed, RangeBytes, range_to_bytes};

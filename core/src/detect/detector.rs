@@ -92,6 +92,11 @@ impl Detector {
         }
     }
 
+    /// The node has taken a new id.
+    pub(crate) fn set_own(&mut self, own: NodeId) {
+        self.own = own;
+    }
+
     /// Judges a message that is no delivery: one that the node has sent, or one from a log. Only
     /// races are looked for.
     pub fn written(&mut self, message: &Message<'_>, offsets: &dyn Offsets) -> Verdict {
@@ -271,6 +276,10 @@ pub fn are_rivals(first: &Stamp, second: &Stamp) -> Option<Evidence> {
         return None;
     }
     let (first, second) = (first.view(), second.view());
+    let are_of_one_generation = first.generation().number == second.generation().number;
+    if !(are_of_one_generation || first.has_basis() && second.has_basis()) {
+        return None;
+    }
     let viewpoint = Viewpoint {
         own: NodeId::default(),
         offsets: &(),

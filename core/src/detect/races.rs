@@ -45,7 +45,7 @@ impl Hearing<'_> {
                 (_, Answer::Yes) => return false,
                 _ if !self.is_close(head) => {}
                 // On a busy destination nearly all heads are rivals, so one stands for them all.
-                (Answer::No, Answer::No) => latest_rival = Some(head),
+                (Answer::No, Answer::No) if !self.may_be_dropped(head) => latest_rival = Some(head),
                 _ => unknown += 1,
             }
         }
@@ -80,6 +80,10 @@ impl Hearing<'_> {
             let standing = self
                 .viewpoint
                 .standing(self.party(), party(record, record.stamp().view()));
+            let standing = match standing {
+                Standing::Races if self.may_be_dropped(record) => Standing::Unknown,
+                standing => standing,
+            };
             let counts = new.has_basis() || record.has_basis || self.is_close(record);
             let is_open = matches!(
                 standing,
@@ -144,6 +148,24 @@ impl Hearing<'_> {
             ));
         }
         readers.is_empty()
+    }
+
+    /// Whether the fleet may have dropped its record of one of the two messages as it healed. That
+    /// befalls only those that are dated in the future. Any other message of an earlier generation
+    /// is judged as usual, since a node that only publishes never hears of a later one.
+    fn may_be_dropped(&self, other: &Record) -> bool {
+        let is_early = |date: Date, arrived: Date| date > arrived + TOLERANCE;
+        let (new, arrived) = (self.new.stamp.view(), self.new.arrived);
+        if !is_early(new.date(), arrived) && !is_early(other.event.date, other.arrived) {
+            return false;
+        }
+        let is_dropped = |it: View<'_>, arrived: Date, by: View<'_>| {
+            let later = by.generation();
+            let was_in_time = arrived <= later.date || later.is_spreading(arrived);
+            it.generation().number < later.number && is_early(it.date(), arrived) && was_in_time
+        };
+        let stamp = other.stamp();
+        is_dropped(new, arrived, stamp.view()) || is_dropped(stamp.view(), other.arrived, new)
     }
 
     /// The node's own writes are judged when they are sent. And one that comes after a later write

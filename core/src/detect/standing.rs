@@ -245,7 +245,7 @@ pub(super) fn evidence(first: View<'_>, second: View<'_>) -> Evidence {
     let are_replicas = first.name() == second.name();
     if first.has_basis() || second.has_basis() {
         Evidence::Basis
-    } else if first.relation(second) != Relation::Concurrent
+    } else if first.relation_by_clocks(second) != Relation::Concurrent
         || are_replicas && reaches(first, second) && reaches(second, first)
     {
         Evidence::Overlapped

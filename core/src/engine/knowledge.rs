@@ -2,13 +2,13 @@
 
 use super::cause::Start;
 use super::grounds::{Grounds, Kept};
+use super::healer::{Healer, Patient};
 use super::journal::{Journal, Throttle};
-use super::notice::Notice;
+use super::notice::{Notice, Sender};
 use super::settings::Settings;
 use crate::clock::{Activity, Answer, Clock, Date, Entry, EventId, Interval, NodeId, Packed};
 use crate::stamp::{
-    Basis, Draft, Excess, Listed, MAX_FIRST_SCOPES, MAX_LISTED_SCOPES, Scopes, Stamp, StampError,
-    View,
+    Basis, Draft, Excess, Listed, MAX_FIRST_SCOPES, MAX_LISTED_SCOPES, Scopes, Stamp, View,
 };
 
 /// The fewest header bytes that an entry takes, and the usual number.
@@ -51,7 +51,10 @@ pub(super) struct Knowledge {
     last_event: Date,
     issued: Issued,
     activity: Activity,
+    healer: Healer,
     swept: Date,
+    /// Whether it has forgotten for the budget since the last sweep.
+    is_crowded: bool,
     floor_notice: Throttle,
     scopes_notice: Throttle,
 }
@@ -78,7 +81,9 @@ impl Knowledge {
             last_event: Date::default(),
             issued: Issued::default(),
             activity: Activity::new(id),
+            healer: Healer::new(id, &settings),
             swept: Date::default(),
+            is_crowded: false,
             floor_notice: Throttle::default(),
             scopes_notice: Throttle::default(),
         }
@@ -100,36 +105,68 @@ impl Knowledge {
         self.start.clone()
     }
 
-    /// Refuses a stamp that no honest peer could have written.
+    /// What a stamp says of this node, if that is more than the node has done.
     #[inline]
-    pub(super) fn admit(&self, stamp: View<'_>) -> Result<(), StampError> {
+    pub(super) fn false_claim(&self, stamp: View<'_>) -> Option<Entry> {
         let own = self.own;
-        let is_ahead = |claim: Entry| claim.mark > own.mark || claim.date > own.date;
-        let has_claim_ahead = |clock: Packed<'_>| clock.get(own.node).is_some_and(is_ahead);
+        let is_ahead = |claim: &Entry| claim.mark > own.mark || claim.date > own.date;
+        let claim_in = |clock: Packed<'_>| clock.get(own.node).filter(is_ahead);
         let at = stamp.position(own.node, self.own_at);
-        let is_refused = at.is_some_and(|at| is_ahead(stamp.clock().entry(at, own.node)))
-            || stamp.has_basis() && stamp.basis().is_some_and(has_claim_ahead)
-            || stamp.has_scopes() && stamp.scopes().any(|scope| has_claim_ahead(scope.latest));
-        if is_refused {
-            Err(StampError::AheadOfReceiver)
-        } else {
-            Ok(())
+        let in_clock = at.map(|at| stamp.clock().entry(at, own.node));
+        in_clock
+            .filter(is_ahead)
+            .or_else(|| stamp.has_basis().then(|| claim_in(stamp.basis()?))?)
+            .or_else(|| {
+                let in_scopes = || stamp.scopes().find_map(|scope| claim_in(scope.latest));
+                stamp.has_scopes().then(in_scopes)?
+            })
+    }
+
+    /// Keeps a [`false_claim`](Self::false_claim) out of the clock.
+    #[cold]
+    pub(super) fn deny(&mut self, claim: Entry, by: Sender, now: Date, journal: &mut Journal) {
+        if claim.mark > self.own.mark {
+            self.healer.lies.add(claim, Some(by), now, journal);
         }
     }
 
-    /// Whether the node has certainly not heard of this event, directly or not.
+    /// Goes on under a new id, which follows all that happened under the old one.
+    #[cold]
+    pub(super) fn renew(&mut self, id: NodeId) {
+        self.start.preserve(&self.clock);
+        self.own = Entry::unborn(id);
+        self.issued = Issued::default();
+        self.activity.own = id;
+    }
+
+    /// Whether the node has certainly not heard of this event, directly or not. If it seems to
+    /// have, its entry for the sender may be false, and is then given up.
     #[inline]
-    pub(super) fn is_news(&self, stamp: View<'_>) -> bool {
-        self.clock.covers(stamp.event(), stamp.event_at()) == Answer::No
+    pub(super) fn is_news(&mut self, stamp: View<'_>, now: Date, journal: &mut Journal) -> bool {
+        let answer = self.clock.covers(stamp.event(), stamp.event_at());
+        if answer == Answer::Yes {
+            self.audit(stamp.event(), now, journal);
+        }
+        answer == Answer::No
+    }
+
+    /// Heals the basis of a write that is about to be stamped.
+    #[inline]
+    pub(super) fn mend(&mut self, grounds: &mut Grounds<'_>, now: Date) {
+        if let Some(basis) = &mut grounds.basis
+            && self.healer.must_mend(&basis.read.clock, now)
+        {
+            self.healer.mend(&mut basis.to_mut().read.clock, now);
+        }
     }
 
     /// Records an event. For a delivery, `cause` is the message to merge.
     pub(super) fn step(&mut self, cause: Option<View<'_>>, now: Date, journal: &mut Journal) {
         let sweep_interval = Interval(self.settings.horizon.0 / SWEEPS_PER_HORIZON);
         let is_sweep_due = now.distance(self.swept) > sweep_interval;
+        let previous = self.last_event;
         if is_sweep_due {
-            // After a long silence, what changed before it must not look recent.
-            self.activity.sample(&self.clock, self.last_event);
+            self.prepare_sweep(cause, now, journal);
         }
         if self.own.counter() == 0 {
             self.born = now;
@@ -141,7 +178,7 @@ impl Knowledge {
             self.merge(cause, now, journal);
         }
         if is_sweep_due {
-            self.sweep(now, journal);
+            self.sweep(previous, journal);
         }
     }
 
@@ -226,7 +263,13 @@ impl Knowledge {
 
     fn merge(&mut self, stamp: View<'_>, now: Date, journal: &mut Journal) {
         self.start.preserve(&self.clock);
-        self.clock.merge(&stamp.clock(), stamp.event().node, now);
+        self.healer.lies.watch(stamp);
+        if self.healer.must_see(stamp, &self.clock, now) {
+            let (healer, patient) = self.ward(journal);
+            healer.merge(stamp, patient);
+        } else {
+            self.clock.merge(&stamp.clock(), stamp.event().node, now);
+        }
         if stamp.has_scopes() {
             self.scopes.join(stamp, &self.clock, self.settings.horizon);
             journal.stats.scopes_evicted += self.scopes.limit() as u64;
@@ -309,26 +352,83 @@ impl Knowledge {
             .clock
             .shed(count, self.last_event, |node| node == self.own.node);
         journal.stats.forgotten_by_budget += forgotten as u64;
+        self.is_crowded = true;
         self.scopes
             .expire_listed(&self.clock, self.settings.horizon);
         self.after_forgetting(journal);
     }
 
     #[cold]
-    fn sweep(&mut self, now: Date, journal: &mut Journal) {
+    fn prepare_sweep(&mut self, cause: Option<View<'_>>, now: Date, journal: &mut Journal) {
+        // After a long silence, what changed before it must not look recent.
+        self.sample(self.last_event, now, journal);
+        // This finds the lies about nodes that are heard of only through others.
+        for witness in cause.into_iter().flat_map(|it| it.clock().entries()) {
+            self.audit(witness, now, journal);
+        }
+    }
+
+    /// `previous` is the date of the event before the latest.
+    #[cold]
+    fn sweep(&mut self, previous: Date, journal: &mut Journal) {
+        let now = self.last_event;
         self.swept = now;
-        self.activity.sample(&self.clock, now);
+        self.sample(now, now, journal);
         let forgotten = self
             .activity
             .forget_idle(&mut self.clock, now, self.settings.horizon);
         journal.stats.forgotten_by_horizon += forgotten as u64;
+        let is_crowded = std::mem::take(&mut self.is_crowded);
+        let (healer, patient) = self.ward(journal);
+        healer.review(previous, is_crowded, patient);
         self.scopes.expire(&self.clock, self.settings.horizon);
         self.after_forgetting(journal);
     }
 
+    fn sample(&mut self, at: Date, now: Date, journal: &mut Journal) {
+        for lie in self.activity.sample(&self.clock, at) {
+            self.refute(lie, now, journal);
+        }
+    }
+
+    fn audit(&mut self, witness: Entry, now: Date, journal: &mut Journal) {
+        let lies = &self.healer.lies;
+        if let Some(lie) = lies.refuted_by(witness, &self.clock, &self.activity, now) {
+            self.refute(lie, now, journal);
+        }
+    }
+
+    /// The lie goes into the floor, because it stood in place of what was truly known of its node.
+    #[cold]
+    fn refute(&mut self, lie: Entry, now: Date, journal: &mut Journal) {
+        if lie.node != self.own.node {
+            self.start.preserve(&self.clock);
+            self.clock.forget(now, |entry| entry == lie);
+            self.scopes.expire(&self.clock, self.settings.horizon);
+            self.healer.lies.add(lie, None, now, journal);
+            // The budget is not to blame for what this hides.
+            self.floor_notice.is_due(now, Interval::default());
+        }
+    }
+
+    fn ward<'a>(&'a mut self, journal: &'a mut Journal) -> (&'a mut Healer, Patient<'a>) {
+        let patient = Patient {
+            clock: &mut self.clock,
+            activity: &self.activity,
+            own: self.own.node,
+            name: &self.name,
+            now: self.last_event,
+            journal,
+        };
+        (&mut self.healer, patient)
+    }
+
     fn after_forgetting(&mut self, journal: &mut Journal) {
         let (now, window) = (self.last_event, self.settings.detection.window);
-        if let Some(age) = self.clock.floor.age(now).filter(|&age| age < window)
+        // A larger budget would do nothing about these.
+        let mut floor = self.clock.floor;
+        floor.remove(|range| range.is_marker() || range.hides(now, window));
+        if let Some(age) = floor.age(now).filter(|&age| age < window)
             && self.floor_notice.is_due(now, window)
         {
             journal

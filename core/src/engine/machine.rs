@@ -5,7 +5,7 @@ use super::cause::{Cause, Received};
 use super::grounds::{Break, Grounds, Writing};
 use super::journal::Journal;
 use super::knowledge::{Knowledge, Sections};
-use super::notice::Notice;
+use super::notice::{Notice, Renewal, Sender};
 use super::own_writes::OwnWrites;
 use super::peers::Peers;
 use super::settings::{Settings, SettingsError};
@@ -20,6 +20,8 @@ use crate::stamp::{Basis, Stamp, StampError};
 #[derive(Debug)]
 pub struct Engine {
     knowledge: Knowledge,
+    /// The id that it had before its present one.
+    former: Option<NodeId>,
     peers: Peers,
     detector: Detector,
     own_writes: OwnWrites,
@@ -99,6 +101,7 @@ impl Engine {
         settings.check(name)?;
         Ok(Self {
             knowledge: Knowledge::new(id, name, settings),
+            former: None,
             peers: Peers::new(id, settings.detection.window),
             detector: Detector::new(id, settings.detection),
             journal: Journal::default(),
@@ -112,6 +115,7 @@ impl Engine {
 
     /// Records a local step.
     pub fn tick(&mut self, now: Date) -> Outcome<Stamp> {
+        self.follow_clock(now);
         self.knowledge.step(None, now, &mut self.journal);
         let stamp = self
             .knowledge
@@ -123,6 +127,7 @@ impl Engine {
     /// [`unsent`](Self::unsent) how it went.
     #[inline]
     pub fn publish(&mut self, intent: Intent<'_>, now: Date) -> Outcome<Stamp> {
+        self.follow_clock(now);
         self.knowledge.step(None, now, &mut self.journal);
         let mut grounds = Grounds::default();
         if let Some(key) = intent.key {
@@ -145,6 +150,7 @@ impl Engine {
                 self.detector
                     .lend_excuses(key.as_bytes(), grounds.start, &mut grounds.excuses);
             }
+            self.knowledge.mend(&mut grounds, now);
             grounds.limit_excuses(event.date);
             if let Some(destination) = grounds.broken_at {
                 self.alerts.broken_path(destination, now, &mut self.journal);
@@ -192,7 +198,8 @@ impl Engine {
     /// Judges a delivery, and merges its stamp.
     #[inline]
     pub fn deliver(&mut self, mut delivery: Delivery<'_>, now: Date) -> Outcome<Delivered> {
-        let admit = |stamp: Stamp| self.knowledge.admit(stamp.view()).map(|()| stamp);
+        self.follow_clock(now);
+        let admit = |stamp: Stamp| self.admit(&stamp, now).map(|()| stamp);
         let stamp = delivery.stamp.take().map(|stamp| stamp.and_then(admit));
         let stats = &mut self.journal.stats;
         stats.traffic_on(delivery.system).consumed += 1;
@@ -242,11 +249,13 @@ impl Engine {
     /// Merges a stamp that came by other means than a broker. It is not judged.
     ///
     /// # Errors
-    /// If it claims events that this node has not had. Nothing is merged then.
+    /// If it claims to be of an event of this node that has not happened. Nothing is merged then.
     #[inline]
     pub fn merge(&mut self, stamp: &Stamp, now: Date) -> Result<Outcome<()>, StampError> {
-        self.knowledge.admit(stamp.view())?;
+        self.follow_clock(now);
+        self.admit(stamp, now)?;
         self.meet(stamp, now);
+        self.knowledge.is_news(stamp.view(), now, &mut self.journal);
         self.knowledge
             .step(Some(stamp.view()), now, &mut self.journal);
         Ok(self.outcome(()))
@@ -258,6 +267,12 @@ impl Engine {
             .knowledge
             .write(&mut Sections::default(), &mut self.journal);
         self.outcome(stamp)
+    }
+
+    /// Call it in the child of a process that has forked. `id` must be random. The notice comes
+    /// with the next step.
+    pub fn forked(&mut self, id: NodeId) {
+        self.renew(id, Renewal::Fork);
     }
 
     /// Adds a consumer.
@@ -281,6 +296,11 @@ impl Engine {
         self.knowledge.latest_event().node
     }
 
+    /// Whether this is the node's id, or the one that it had before.
+    pub fn is_own(&self, id: NodeId) -> bool {
+        id == self.id() || Some(id) == self.former
+    }
+
     /// The node's name.
     pub fn name(&self) -> &str {
         self.knowledge.name()
@@ -294,7 +314,7 @@ impl Engine {
     /// Prints a clock as `{A:2, B:1}`, by name for the nodes that this one has heard from.
     pub fn describe(&self, clock: &Clock) -> String {
         clock.describe(|node| {
-            if node == self.id() {
+            if self.is_own(node) {
                 Some(self.name())
             } else {
                 self.peers.name_of(node)
@@ -335,6 +355,49 @@ impl Engine {
         stats
     }
 
+    /// Dates never go back, so those of a host that ran far ahead would stand still until their
+    /// time.
+    #[inline]
+    fn follow_clock(&mut self, now: Date) {
+        let ahead = self.knowledge.latest_event().date.since(now);
+        if ahead > self.settings.horizon {
+            self.renew(self.next_id(now), Renewal::ClockSetBack(ahead.into()));
+        }
+    }
+
+    /// A claim about this node that is false has reached others too. They would take the node's
+    /// coming events as known, so those must be of another id.
+    #[inline]
+    fn admit(&mut self, stamp: &Stamp, now: Date) -> Result<(), StampError> {
+        let Some(claim) = self.knowledge.false_claim(stamp.view()) else {
+            return Ok(());
+        };
+        let sender = Sender::of(stamp.view());
+        self.knowledge
+            .deny(claim, sender.clone(), now, &mut self.journal);
+        self.renew(self.next_id(now), Renewal::FalseClaim(sender));
+        match stamp.id().node == claim.node {
+            true => Err(StampError::AheadOfReceiver),
+            false => Ok(()),
+        }
+    }
+
+    fn next_id(&self, now: Date) -> NodeId {
+        let latest = self.knowledge.latest_event();
+        latest.node.successor([latest.mark, now.0])
+    }
+
+    #[cold]
+    fn renew(&mut self, id: NodeId, cause: Renewal) {
+        let former = *self.former.insert(self.id());
+        self.knowledge.renew(id);
+        self.detector.set_own(id);
+        self.own_writes = OwnWrites::new(self.settings.detection.max_keys, id.seed());
+        self.journal.stats.new_ids += 1;
+        let notice = Notice::NewId { former, id, cause };
+        self.journal.notices.push(notice);
+    }
+
     fn judge(&mut self, stamp: &Stamp, delivery: &Delivery<'_>, now: Date) -> Verdict {
         let named_key = delivery.named_key.as_ref();
         let message = Message {
@@ -343,7 +406,7 @@ impl Engine {
             passage: delivery.passage,
             arrived: now,
         };
-        let is_news = self.knowledge.is_news(stamp.view());
+        let is_news = self.knowledge.is_news(stamp.view(), now, &mut self.journal);
         let mut verdict =
             self.detector
                 .delivered(&message, delivery.subscription, is_news, &self.peers);

@@ -3,8 +3,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::clock::NodeId;
-use crate::stamp::Stamp;
+use crate::clock::{EventId, NodeId};
+use crate::stamp::{Stamp, View};
 
 /// Something that limits what a node can tell. Prints as one sentence.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,6 +59,62 @@ pub enum Notice {
         /// What the hook said.
         cause: String,
     },
+    /// A clock had forgotten events that are dated far ahead, which would have hidden every race
+    /// until then. The node has healed. Check the clock of the sender's host.
+    FutureFloor {
+        /// Who brought that clock here. It is this node if the clock was its own.
+        sender: Sender,
+        /// How far ahead.
+        ahead: Duration,
+    },
+    /// A stamp claimed an event that later stamps contradict. The claim is ignored from now on.
+    FalseCounter {
+        /// Who brought it here, if that is known.
+        sender: Option<Sender>,
+        /// The event.
+        claim: EventId,
+    },
+    /// The node has taken a new id, because events under its old one could be misjudged.
+    NewId {
+        /// The id that it had.
+        former: NodeId,
+        /// The id that it has now.
+        id: NodeId,
+        /// Why.
+        cause: Renewal,
+    },
+}
+
+/// The node that a stamp came from. Prints as its name and id.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Sender {
+    /// Its name.
+    pub name: String,
+    /// Its id.
+    pub id: NodeId,
+}
+
+/// Why a node took a new id.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Renewal {
+    /// It is in the child of a process that has forked. The parent's node keeps the old id.
+    Fork,
+    /// Its host's clock was set back by this much. The dates of one id never go back.
+    ClockSetBack(Duration),
+    /// A stamp from this sender claimed events that the node has not had.
+    FalseClaim(Sender),
+}
+
+impl Sender {
+    pub(super) fn of(stamp: View<'_>) -> Self {
+        Self {
+            name: String::from_utf8_lossy(stamp.name()).into_owned(),
+            id: stamp.event().node,
+        }
+    }
 }
 
 impl Notice {
@@ -73,6 +129,9 @@ impl Notice {
             Self::KeyEvicted { .. } => "key evicted",
             Self::ScopesUnlisted { .. } => "scopes unlisted",
             Self::HookFailed { .. } => "hook failed",
+            Self::FutureFloor { .. } => "future floor",
+            Self::FalseCounter { .. } => "false counter",
+            Self::NewId { .. } => "new id",
         }
     }
 }
@@ -117,8 +176,50 @@ impl fmt::Display for Notice {
                  of the others can pass its cause; use fewer scopes"
             ),
             Self::HookFailed { cause } => f.write_str(cause),
+            Self::FutureFloor { sender, ahead } => write!(
+                f,
+                "{sender} had forgotten events dated up to {} s ahead, which hid every race; this \
+                 node has healed; a host's clock ran ahead, or the stamp was forged",
+                ahead.as_secs()
+            ),
+            Self::FalseCounter { sender, claim } => {
+                f.write_str("a stamp ")?;
+                if let Some(sender) = sender {
+                    write!(f, "from {sender} ")?;
+                }
+                write!(
+                    f,
+                    "claimed the event {claim}, which later stamps contradict; it is now ignored"
+                )
+            }
+            Self::NewId { former, id, cause } => {
+                write!(f, "node {former} is now {id}, because {cause}")
+            }
             Self::Unsent { stamp } => {
                 write!(f, "the stamp of publish {} reached no consumer", stamp.id())
+            }
+        }
+    }
+}
+
+impl fmt::Display for Sender {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:?} ({})", self.name, self.id)
+    }
+}
+
+impl fmt::Display for Renewal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fork => f.write_str("its process has forked"),
+            Self::ClockSetBack(by) => {
+                write!(f, "its host's clock was set back by {} s", by.as_secs())
+            }
+            Self::FalseClaim(sender) => {
+                write!(
+                    f,
+                    "a stamp from {sender} claimed events that it has not had"
+                )
             }
         }
     }

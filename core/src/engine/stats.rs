@@ -22,6 +22,15 @@ pub struct Stats {
     pub stamps_left_off: u64,
     /// Senders whose dates lay far ahead of the local clock.
     pub skewed_senders: u64,
+    /// Times that the node moved to a later generation, as it or a peer healed.
+    #[serde(default)]
+    pub generations: u64,
+    /// Counters that were found to be false.
+    #[serde(default)]
+    pub false_counters: u64,
+    /// Times that the node took a new id.
+    #[serde(default)]
+    pub new_ids: u64,
     /// Panics caught in hooks and key functions.
     pub hook_panics: u64,
     /// Entries forgotten because the horizon had passed.

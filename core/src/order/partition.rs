@@ -190,6 +190,13 @@ impl Partition {
         self.settle(position, finished)
     }
 
+    /// As [`commit`](Self::commit), in a transaction. Kafka has an application abort its
+    /// transaction at a rebalance, so this one means the copies that came since.
+    pub fn commit_in_transaction(&mut self, position: Position) -> Commit {
+        self.former.clear();
+        self.commit(position)
+    }
+
     /// The application commits a message, and with it those that it got earlier.
     pub fn commit_message(&mut self, offset: u64) -> Commit {
         let finished = self.finish_through(offset);

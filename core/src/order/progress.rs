@@ -16,6 +16,8 @@ pub(super) struct Progress {
 pub(super) struct Sender {
     /// Its messages up to this counter are delivered, or given up.
     pub(super) counter: u64,
+    /// The date of that message.
+    date: Date,
     /// Until one of its messages comes, the date of the first that was given up.
     pub(super) unheard_since: Option<Date>,
     /// When one of its messages last came in its turn, while others were held.
@@ -41,13 +43,22 @@ impl Progress {
     }
 
     /// Notes a message as delivered, and returns its sender's counter before that, if it had one.
-    pub(super) fn deliver(&mut self, message: EventId) -> Option<u64> {
-        self.advance(message, None)
+    pub(super) fn deliver(&mut self, message: EventId, date: Date) -> Option<u64> {
+        self.advance(message, date, None)
     }
 
     /// Notes that a message of this date is no longer waited for.
     pub(super) fn give_up(&mut self, message: EventId, date: Date) {
-        self.advance(message, Some(date));
+        self.advance(message, date, Some(date));
+    }
+
+    /// A sender's later message cannot have the lower counter. If it seems to, the counter came
+    /// from a false stamp, and would let every effect of that sender's messages pass.
+    pub(super) fn check_against(&mut self, message: EventId, date: Date) {
+        let sender = self.senders.get_mut(&message.node);
+        if let Some(sender) = sender.filter(|it| it.counter > message.counter && it.date < date) {
+            sender.counter = message.counter - 1;
+        }
     }
 
     pub(super) fn note_arrival(&mut self, node: NodeId, at: Moment) {
@@ -70,10 +81,11 @@ impl Progress {
         };
     }
 
-    fn advance(&mut self, message: EventId, given_up: Option<Date>) -> Option<u64> {
+    fn advance(&mut self, message: EventId, date: Date, given_up: Option<Date>) -> Option<u64> {
         self.advances += 1;
         let new = Sender {
             counter: 0,
+            date,
             unheard_since: given_up,
             arrived: None,
             advanced: 0,
@@ -82,6 +94,7 @@ impl Progress {
         // Counters start at one.
         let before = Some(sender.counter).filter(|&counter| counter > 0);
         sender.counter = sender.counter.max(message.counter);
+        sender.date = sender.date.max(date);
         sender.advanced = self.advances;
         sender.unheard_since = given_up.and(sender.unheard_since);
         if self.senders.len() > MAX_SENDERS {

@@ -44,7 +44,8 @@ impl Default for Limits {
 pub struct Sequencer<T> {
     scope: ScopeName,
     limits: Limits,
-    own: NodeId,
+    /// The node's id, and the one that it had before.
+    own: [NodeId; 2],
     began: Date,
     /// When a message from before `began` last came, or else when the first message came.
     backlog_seen: Option<Moment>,
@@ -63,7 +64,7 @@ impl<T: Sequenced> Sequencer<T> {
         Self {
             scope,
             limits: Limits::default(),
-            own,
+            own: [own; 2],
             began,
             backlog_seen: None,
             progress: Progress::new(own.seed()),
@@ -73,6 +74,13 @@ impl<T: Sequenced> Sequencer<T> {
             ready: VecDeque::new(),
             ready_bytes: 0,
             shelf: Shelf::new(),
+        }
+    }
+
+    /// Tells it the node's id, which can change.
+    pub fn set_own(&mut self, own: NodeId) {
+        if own != self.own[0] {
+            self.own = [own, self.own[0]];
         }
     }
 
@@ -205,6 +213,9 @@ impl<T: Sequenced> Sequencer<T> {
     fn admit(&mut self, mut parcel: Parcel<T>, now: &impl Fn() -> Moment) -> Option<Serial> {
         if self.backlog_seen.is_none() || parcel.date().is_some_and(|it| self.predates(it)) {
             self.backlog_seen = Some(self.patience.read(now()));
+        }
+        if let Some((message, date)) = parcel.member.zip(parcel.date()) {
+            self.progress.check_against(message, date);
         }
         let was_given_up = |id: EventId| self.progress.counter(id.node) >= id.counter;
         if self.doubt.is_raised() && parcel.member.is_some_and(was_given_up) {
@@ -360,8 +371,8 @@ impl<T: Sequenced> Sequencer<T> {
 
     /// Queues a message for the application. Returns its sender if it is in the scope.
     fn release(&mut self, mut parcel: Parcel<T>) -> Option<NodeId> {
-        let member = parcel.member;
-        parcel.counter_before = member.and_then(|id| self.progress.deliver(id));
+        let (member, date) = (parcel.member, parcel.date().unwrap_or_default());
+        parcel.counter_before = member.and_then(|id| self.progress.deliver(id, date));
         self.ready_bytes += parcel.weight();
         self.ready.push_back(parcel);
         member.map(|id| id.node)
@@ -392,7 +403,7 @@ impl<T: Sequenced> Sequencer<T> {
         causes.filter(move |&cause| match self.progress.of(cause.node) {
             Some(sender) => sender.counter < cause.counter(),
             // A node's own messages are awaited only once it has been seen to get them back.
-            None if cause.node == self.own => false,
+            None if self.own.contains(&cause.node) => false,
             None => !(self.predates(cause.date) && self.is_caught_up(now())),
         })
     }

@@ -11,7 +11,10 @@ use super::primitives::{put_bytes, put_len, put_nested};
 use super::scopes::Scopes;
 use super::value::{Stamp, header_len};
 use super::view::View;
-use crate::clock::Clock;
+use crate::clock::{Clock, Interval};
+
+/// How far ahead of its own date a stamp's entries can be before a wrong clock is to blame.
+const SKEW: Interval = Interval::from_secs(60);
 
 /// The parts of a stamp, borrowed from wherever they are kept.
 #[derive(Clone, Copy, Debug)]
@@ -126,17 +129,18 @@ impl View<'_> {
     pub(crate) fn write_shrunk(self, out: &mut Vec<u8>) {
         let collapsed = |packed| {
             let mut clock = Clock::from(packed);
-            clock.collapse(Some(self.event().node));
+            clock.collapse(self.event().node, self.date() + SKEW);
             clock
         };
         let basis = self.basis().map(collapsed);
         let account = self.account();
         let missed: Missed = account.iter().flat_map(|it| it.missed()).collect();
         let excuses: Vec<_> = account.iter().flat_map(|it| it.excuses()).collect();
+        let clock = collapsed(self.clock());
         let draft = Draft {
             name: self.name(),
-            clock: &collapsed(self.clock()),
-            event_at: 0,
+            clock: &clock,
+            event_at: clock.position(self.event().node).unwrap_or_default(),
             key: self.key(),
             basis: basis.as_ref(),
             scopes: None,

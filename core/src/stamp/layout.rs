@@ -56,7 +56,7 @@ pub(super) struct Layout {
     marks: Span,
     dates: Span,
     floor: Span,
-    mark_width: u8,
+    pub(super) mark_width: u8,
     date_width: u8,
     date_base: u64,
     pub(super) key: Option<Span>,

@@ -88,7 +88,8 @@ fn expire(list: &mut Clock, main: &Clock, horizon: Interval) -> bool {
 }
 
 /// A message expires by its own sender's dates, so every node agrees however wrong its clock is.
+/// One that its sender has not had yet is false.
 fn is_current(message: Entry, main: &Clock, horizon: Interval) -> bool {
     main.get(message.node)
-        .is_some_and(|sender| message.date + horizon >= sender.date)
+        .is_some_and(|sender| message.date + horizon >= sender.date && message.mark <= sender.mark)
 }

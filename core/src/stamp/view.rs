@@ -9,7 +9,7 @@ use super::columns::{check, take_subclock};
 use super::error::StampError;
 use super::layout::{Layout, Listing, listings};
 use super::text::{MAX_KEY, MAX_NAME, MAX_SCOPE};
-use crate::clock::{Answer, Date, Entry, EventId, NodeId, Packed, position_near};
+use crate::clock::{Answer, Date, Entry, EventId, Generation, NodeId, Packed, position_near};
 
 /// How one event stands to another. It is never wrong; at worst it is `Unknown`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -108,6 +108,17 @@ impl<'a> View<'a> {
         self.layout.event
     }
 
+    #[inline]
+    pub(crate) fn generation(self) -> Generation {
+        Generation::of(self.clock().floor())
+    }
+
+    /// The bytes that each mark of the clock takes.
+    #[inline]
+    pub(crate) fn mark_width(self) -> usize {
+        self.layout.mark_width.into()
+    }
+
     /// The event's position in its clock.
     pub(crate) fn event_at(self) -> usize {
         self.layout.event_at.into()
@@ -185,6 +196,16 @@ impl<'a> View<'a> {
     }
 
     pub(crate) fn relation(self, other: View<'_>) -> Relation {
+        match self.relation_by_clocks(other) {
+            // The later generation may have dropped its record of the other event.
+            Relation::Concurrent if self.generation().number != other.generation().number => {
+                Relation::Unknown
+            }
+            relation => relation,
+        }
+    }
+
+    pub(crate) fn relation_by_clocks(self, other: View<'_>) -> Relation {
         if self.event().id() == other.event().id() {
             return Relation::Equal;
         }
