@@ -14,6 +14,8 @@ pub enum ConfigErrorKind {
     Node,
     /// A setting of the broker's client.
     Client,
+    /// The text of the signing keys.
+    SigningKeys,
     /// The export of spans and metrics.
     Telemetry,
     /// The operating system had no randomness to give.

@@ -49,6 +49,7 @@ mod log;
 pub mod memory;
 mod node;
 mod order;
+mod signing;
 mod telemetry;
 mod wall_clock;
 
@@ -97,6 +98,7 @@ pub use self::intercept::{Causality, Handler, Handling, Publisher, Stamping};
 pub use self::log::EventLog;
 pub use self::node::{Node, NodeBuilder};
 pub use self::order::Ordered;
+pub use self::signing::SigningKeys;
 #[cfg(feature = "telemetry")]
 pub use self::telemetry::{FlushError, Telemetry};
 

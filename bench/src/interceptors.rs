@@ -4,8 +4,8 @@ use std::hint::black_box;
 
 use antecede::memory::Broker;
 use antecede::transport::{HEADER, Headers, HeadersMut, Route, Subscription};
-use antecede::{Causality, Node, Ordered, Publisher, Stamping};
-use anyhow::Result;
+use antecede::{Causality, Node, NodeBuilder, Ordered, Publisher, Stamping};
+use anyhow::{Result, ensure};
 use futures_util::StreamExt;
 
 use crate::fleet::{ENTRIES, bystanders, knowing, pair};
@@ -75,6 +75,26 @@ fn plain() -> Result<Side<'static>> {
     side("plain messages", 1, |_, _| None)
 }
 
+/// Plain messages with a payload, between two nodes that `set_up` has had a say in.
+fn with_payload(
+    name: &'static str,
+    size: usize,
+    set_up: impl Fn(NodeBuilder) -> NodeBuilder,
+) -> Result<Side<'static>> {
+    let known = bystanders(1..ENTRIES)?;
+    let node = || knowing(set_up(Node::builder("service")), &known);
+    let (publisher, subscription) = (node()?.publisher(), Subscription::new(&node()?, "bench"));
+    let (payload, messages) = (vec![7; size], MESSAGES * 1024 / size);
+    Ok(Side::new(name, messages, move || {
+        for _ in 0..messages {
+            let (mut headers, route) = (OneHeader(None), Route::new("orders").body(&payload));
+            publisher.prepare(&mut headers, route).sent();
+            ensure!(subscription.deliver(&headers, route).stamp().is_some());
+        }
+        Ok(())
+    }))
+}
+
 pub(crate) fn run(bench: &Bench) -> Result<()> {
     bench.case("intercept/peer", ROUNDS, || {
         let mut nodes = [0, ENTRIES].map(|own| Crdts::<u64, true>::knowing(own, 1..ENTRIES));
@@ -104,6 +124,15 @@ pub(crate) fn run(bench: &Bench) -> Result<()> {
                     Some(publisher.key(&keys[number % count]))
                 })?,
                 plain()?,
+            ])
+        })?;
+    }
+    for (case, size) in [("signed/1k", 1 << 10), ("signed/64k", 64 << 10)] {
+        bench.case(case, ROUNDS, || {
+            let keys = "0123456789abcdef0123456789abcdef".parse()?;
+            Ok(vec![
+                with_payload("signed", size, |it| it.signing(&keys))?,
+                with_payload("not signed", size, |it| it)?,
             ])
         })?;
     }

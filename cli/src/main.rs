@@ -5,6 +5,7 @@ mod broker;
 mod capture;
 mod demo;
 mod inspect;
+mod keys;
 mod outputs;
 mod view;
 mod watch;

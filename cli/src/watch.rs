@@ -7,6 +7,7 @@ use futures_util::{FutureExt, StreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::broker::{Address, Broker, Received, unordered};
+use crate::keys;
 use crate::outputs::{self, Outputs, json_line, plain};
 
 const URLS: &str = "\
@@ -31,6 +32,8 @@ pub(crate) struct Options {
     #[arg(long, value_name = "N")]
     count: Option<u64>,
     #[command(flatten)]
+    keys: keys::Options,
+    #[command(flatten)]
     outputs: outputs::Options,
 }
 
@@ -40,10 +43,11 @@ pub(crate) fn run(options: &Options, out: &mut impl Write) -> Result<()> {
         .iter()
         .map(|url| Address::parse(url))
         .collect::<Result<Vec<_>>>()?;
+    let signing = options.keys.load()?;
     let mut outputs = Outputs::open(&options.outputs)?;
     // It never publishes, so it can afford to remember the most that a header could.
     let builder = outputs.service("antecede-watch")?("watcher").header_budget(64 * 1024);
-    let node = builder
+    let node = signing(builder)
         .on_notice(|notice| eprintln!("warning: {notice}"))
         .build()?;
 

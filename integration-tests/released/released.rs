@@ -1,5 +1,8 @@
 //! This version and the last release in one process. `run` builds it.
 
+#[allow(dead_code)]
+#[path = "../../tests/healing/forge.rs"]
+mod forge;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
@@ -215,4 +218,34 @@ fn a_released_event_log_gives_its_conflict() {
         [&report["events"], &report["finding_counts"]["conflict"]],
         [4, 1]
     );
+}
+
+#[test]
+fn the_release_reads_a_signed_stamp_and_relays_its_signature() {
+    let (time, keys) = (Time::default(), "0123456789abcdef0123456789abcdef");
+    let keys: antecede::SigningKeys = keys.parse().unwrap();
+    let signed = keys.sign(&time.node("new").stamp(), b"paid");
+    let relay = old_writer(&time, "old");
+    let message = old_deliver(relay.node(), &carrying(signed.to_string()));
+    let relayed = old_send(&relay.relaying(message.stamp().unwrap()));
+    assert_eq!(keys.verify(&stamp_of(&relayed), b"paid"), Ok(()));
+}
+
+#[test]
+fn the_release_relays_a_generation() {
+    let time = Time::default();
+    let (healed, old, beyond) = (time.node("a"), old_writer(&time, "b"), time.node("c"));
+    let blind = forge::Forgery::of(&time.node("forger").stamp()).forgetting(0, forge::LAST_DATE);
+    healed.merge(&blind.stamp()).unwrap();
+    time.pass(SECOND);
+    old_deliver(old.node(), &send(&healed.publisher()));
+    deliver(&subscribe(&beyond), &old_send(&old));
+
+    assert_eq!(beyond.stats().generations, 1);
+    for other in [beyond.stamp(), stamp_of(&old_send(&old))] {
+        assert_eq!(
+            healed.stamp().relation(&other),
+            antecede::Relation::Concurrent
+        );
+    }
 }

@@ -40,6 +40,14 @@ pub fn unique(prefix: &str) -> String {
     format!("{prefix}-{:012x}", fastrand::u64(..1 << 48))
 }
 
+pub const SIGNING_KEY: &str = "000102030405060708090a0b0c0d0e0f";
+
+/// A node that signs, and takes only signed stamps.
+pub fn member(name: &str) -> Node {
+    let keys = SIGNING_KEY.parse().unwrap();
+    Node::builder(name).signing(&keys).build().unwrap()
+}
+
 pub fn node(name: &str) -> Node {
     Node::builder(name).build().unwrap()
 }

@@ -180,3 +180,56 @@ async fn what_cannot_be_watched_is_named_and_passwords_are_not() {
         );
     }
 }
+
+#[tokio::test]
+async fn watch_takes_keys_from_a_file_or_the_environment() {
+    let (link, folder) = (
+        Link::connect(Kind::Kafka).await,
+        tempfile::tempdir().unwrap(),
+    );
+    let (topic, file) = (link.topic().await, folder.path().join("keys"));
+    for writer in [member("A"), node("outsider")] {
+        link.sender(&writer)
+            .await
+            .key("k")
+            .send(&topic, "paid")
+            .await;
+    }
+    std::fs::write(&file, format!("# Fleet\r\n{SIGNING_KEY}\r\n")).unwrap();
+    let watch = || {
+        let mut command = antecede();
+        let target = format!("{}/{topic}?from=beginning", broker(Kind::Kafka));
+        command.args(["watch", &target, "--count=2"]);
+        command
+    };
+
+    let refusal = format!("malformed on {topic}: the stamp is not signed\n");
+    assert_eq!(
+        succeed(watch().arg("--keys-file").arg(&file)).await,
+        refusal
+    );
+    assert_eq!(
+        succeed(watch().env("ANTECEDE_KEYS", SIGNING_KEY)).await,
+        refusal
+    );
+    let lenient = succeed(
+        watch()
+            .env("ANTECEDE_KEYS", SIGNING_KEY)
+            .arg("--accept-unsigned"),
+    )
+    .await;
+    assert!(lenient.contains("conflict"), "{lenient}");
+
+    for mistake in [
+        watch().args(["--keys-file", SIGNING_KEY]),
+        watch().env("ANTECEDE_KEYS", format!("{SIGNING_KEY}0")),
+    ] {
+        let output = soon(mistake.output()).await.unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert_eq!(output.status.code(), Some(2));
+        assert!(
+            said.contains("cannot use") && !said.contains(SIGNING_KEY),
+            "{said}"
+        );
+    }
+}

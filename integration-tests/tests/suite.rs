@@ -24,6 +24,7 @@ on_each!([memory = Memory, amqp = Amqp, nats = Nats, jetstream = JetStream, kafk
     two_handlers_of_one_node_that_overlap_conflict,
     a_copied_stamp_is_no_duplicate_but_a_second_copy_is,
     headers_are_read_in_any_case_and_in_quotes,
+    a_signature_holds_for_its_own_payload_only,
 );
 
 async fn payload_and_foreign_headers_pass_unchanged(kind: Kind) {
@@ -439,6 +440,29 @@ async fn headers_are_read_in_any_case_and_in_quotes(kind: Kind) {
         assert_eq!(
             traces.try_iter().flatten().collect::<Vec<_>>(),
             [&*trace; 3]
+        );
+    }
+}
+
+async fn a_signature_holds_for_its_own_payload_only(kind: Kind) {
+    let link = Link::connect(kind).await;
+    let topic = link.topic().await;
+    link.reserve(&topic, "workers").await;
+    let inbox = link.reader(&member("B"), &topic, "workers", 10).await;
+    let (mut inbox, sender) = (inbox.stream(), link.sender(&member("A")).await);
+
+    for payload in ["", "paid"] {
+        sender.send(&topic, payload).await;
+        let got = next(&mut inbox).await;
+        // As a dead letter or a shovel would pass it on, and then as an outsider would.
+        let copied = || vec![("antecede".into(), got.stamp().to_string().into_bytes())];
+        sender.send_raw(&topic, copied(), payload.as_bytes()).await;
+        assert_eq!(next(&mut inbox).await.stamp(), got.stamp());
+        sender.send_raw(&topic, copied(), b"void").await;
+        let moved = next(&mut inbox).await;
+        assert_eq!(
+            (moved.text(), moved.causality.status()),
+            ("void", Status::Malformed(StampError::BadSignature))
         );
     }
 }

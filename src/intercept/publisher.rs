@@ -108,13 +108,14 @@ impl Publisher {
     fn stamp_headers(
         &self,
         headers: &mut impl HeadersMut,
-        route: Route<'_>,
+        mut route: Route<'_>,
         Opening {
             mut span,
             now,
             handler,
         }: Opening,
     ) -> Publication {
+        let payload = route.take_body();
         let passage = Passage::new(route, span.trace_parent());
         let to = Sending {
             passage: &passage,
@@ -138,7 +139,11 @@ impl Publisher {
             key: &|| stamp.key(),
         };
         self.node.tracing().describe_publish(&mut span, &subject);
-        headers.set(HEADER, stamp.to_header());
+        let header = match self.node.signing().zip(payload) {
+            Some((signing, payload)) => signing.keys.sign(&stamp, payload).to_header(),
+            None => stamp.to_header(),
+        };
+        headers.set(HEADER, header);
 
         let is_relayed = self.relayed.is_some();
         let pending = Pending {

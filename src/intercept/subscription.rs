@@ -94,7 +94,11 @@ impl Subscription {
         route: Route<'_>,
         key: impl FnOnce() -> Option<String>,
     ) -> Arrival {
-        let stamp = unquoted(headers, HEADER).map(Stamp::from_header);
+        let mut stamp = unquoted(headers, HEADER).map(Stamp::from_header);
+        if let Some(signing) = self.node.signing() {
+            let payload = { route }.take_body();
+            stamp = stamp.map(|stamp| signing.admit(stamp?, payload));
+        }
         let named_key = match &stamp {
             Some(Ok(stamp)) if stamp.key().is_none() => self.node.shielded(key).flatten(),
             _ => None,

@@ -48,13 +48,13 @@ impl Client {
         let payload = payload.into();
         self.publisher.send(
             headers,
-            Route::new(destination).body_size(payload.len()),
+            Route::new(destination).body(&payload),
             |headers, publication| {
                 let destination = destination.to_owned();
                 self.exchange.lock().route(Packet {
                     destination,
                     headers,
-                    payload,
+                    payload: payload.clone(),
                 });
                 publication.sent();
             },

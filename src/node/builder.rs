@@ -9,6 +9,7 @@ use antecede_core::engine::{Engine, Notice, Settings};
 use super::handle::{Node, TimeSource};
 use crate::error::{ConfigError, ConfigErrorKind};
 use crate::hook::{Event, Hook, Hooks};
+use crate::signing::{Signing, SigningKeys};
 use crate::telemetry::Tracing;
 
 /// Sets up a [`Node`]. The defaults suit fleets of up to about 170 live nodes.
@@ -21,6 +22,8 @@ pub struct NodeBuilder {
     hooks: Hooks,
     tracing: Tracing,
     time: Option<TimeSource>,
+    keys: Option<SigningKeys>,
+    accepts_unsigned: bool,
 }
 
 impl Node {
@@ -33,6 +36,8 @@ impl Node {
             hooks: Hooks::default(),
             tracing: Tracing::default(),
             time: None,
+            keys: None,
+            accepts_unsigned: false,
         }
     }
 }
@@ -74,6 +79,21 @@ impl NodeBuilder {
     /// Adds a closure as [`Hook::on_notice`].
     pub fn on_notice(mut self, hook: impl Fn(&Notice) + Send + Sync + 'static) -> Self {
         self.hooks.notices.push(Box::new(hook));
+        self
+    }
+
+    /// Signs the stamp of each message that the node sends, and checks that of each that it gets. A
+    /// stamp without a good signature is [malformed](crate::Status::Malformed).
+    pub fn signing(mut self, keys: &SigningKeys) -> Self {
+        self.keys = Some(keys.clone());
+        self.settings.is_signed = true;
+        self
+    }
+
+    /// Lets a node that signs take stamps that have no signature, until every service signs. It
+    /// gives no protection while this is on.
+    pub fn accept_unsigned(mut self) -> Self {
+        self.accepts_unsigned = true;
         self
     }
 
@@ -147,11 +167,16 @@ impl NodeBuilder {
         })?;
         let engine = Engine::new(id, &self.name, self.settings)
             .map_err(|error| ConfigError::of(ConfigErrorKind::Node, error.to_string()))?;
+        let signing = self.keys.map(|keys| Signing {
+            keys,
+            accepts_unsigned: self.accepts_unsigned,
+        });
         Ok(Node::new(
             engine,
             self.hooks,
             self.tracing,
             self.time,
+            signing,
             self.shares_memory,
         ))
     }

@@ -14,6 +14,7 @@ use super::lock::{EngineLock, Locked};
 use super::postpone::{Postponing, outside_locks};
 use super::reporter::{Queued, Report, Reporter};
 use crate::hook::{EventKind, Hooks};
+use crate::signing::Signing;
 use crate::telemetry::{Finder, Measured, Tracing};
 use crate::wall_clock;
 
@@ -52,6 +53,7 @@ pub(super) struct Shared {
     pub(super) reporter: Reporter,
     tracing: Tracing,
     time: Option<TimeSource>,
+    signing: Option<Signing>,
     /// `None` if the node has a bound on memory of its own.
     share: Option<Share>,
 }
@@ -146,6 +148,7 @@ impl Node {
         hooks: Hooks,
         tracing: Tracing,
         time: Option<TimeSource>,
+        signing: Option<Signing>,
         shares_memory: bool,
     ) -> Self {
         let shared = Arc::new_cyclic(|this: &Weak<Shared>| Shared {
@@ -158,6 +161,7 @@ impl Node {
             reporter: Reporter::new(hooks),
             tracing,
             time,
+            signing,
         });
         shared
             .tracing
@@ -221,6 +225,10 @@ impl Node {
 
     pub(crate) fn tracing(&self) -> &Tracing {
         &self.0.tracing
+    }
+
+    pub(crate) fn signing(&self) -> Option<&Signing> {
+        self.0.signing.as_ref()
     }
 
     pub(crate) fn shared_name(&self) -> &Arc<str> {

@@ -110,6 +110,14 @@ const COUNTERS: &[Counter] = &[
         read: |stats| vec![("", stats.skewed_senders)],
     },
     Counter {
+        name: "antecede.signatures.failed",
+        description: "Stamps without a good signature, at nodes that sign",
+        unit: "{message}",
+        operation: None,
+        label: Some("antecede.signature"),
+        read: |stats| vec![("missing", stats.unsigned), ("bad", stats.badly_signed)],
+    },
+    Counter {
         name: "antecede.healings",
         description: "Steps taken to heal after a wrong clock, a wrong stamp or a fork",
         unit: "{step}",

@@ -88,7 +88,7 @@ impl Channel {
         let mut written = pin!(futures_util::future::MaybeDone::Gone);
         let publication = self.publisher.send(
             headers,
-            route(&destination).body_size(payload.len()),
+            route(&destination).body(payload),
             |headers, publication| {
                 // The first poll enqueues the frames, and dropping the future no longer stops them.
                 written.set(maybe_done(self.raw().basic_publish(

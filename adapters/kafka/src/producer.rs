@@ -93,14 +93,14 @@ impl Sender {
         mut record: R,
         enqueue: impl Fn(R) -> Result<T, (KafkaError, R)>,
     ) -> Result<(T, Option<Publication>), (KafkaError, R)> {
-        let (topic, key, payload_size) = record.parts();
-        let size = key.map_or(0, <[u8]>::len) + payload_size;
+        let (topic, key, payload) = record.parts();
+        let size = key.map_or(0, <[u8]>::len) + payload.len();
         let room = self.shared.limits.room(client, topic, size);
         let take_headers = |record: &mut R| Outgoing {
             list: record.headers().take(),
             room,
         };
-        let route = Route::new(topic).record_key(key).body_size(payload_size);
+        let route = Route::new(topic).record_key(key).body(payload);
         let headers = take_headers(&mut record);
         self.publisher
             .send(headers, route, |mut headers, mut publication| {
@@ -136,8 +136,8 @@ impl Sender {
 /// rdkafka's two kinds of record.
 pub(crate) trait Record<'a> {
     fn headers(&mut self) -> &mut Option<OwnedHeaders>;
-    /// Its topic, its key, and the length of its payload.
-    fn parts(&self) -> (&'a str, Option<&'a [u8]>, usize);
+    /// Its topic, its key, and its payload.
+    fn parts(&self) -> (&'a str, Option<&'a [u8]>, &'a [u8]);
 }
 
 macro_rules! record {
@@ -149,9 +149,9 @@ macro_rules! record {
                 &mut self.headers
             }
 
-            fn parts(&self) -> (&'a str, Option<&'a [u8]>, usize) {
-                let size = self.payload.map_or(0, |payload| payload.to_bytes().len());
-                (self.topic, self.key.map(ToBytes::to_bytes), size)
+            fn parts(&self) -> (&'a str, Option<&'a [u8]>, &'a [u8]) {
+                let payload = self.payload.map(ToBytes::to_bytes).unwrap_or_default();
+                (self.topic, self.key.map(ToBytes::to_bytes), payload)
             }
         }
     };

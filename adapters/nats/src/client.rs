@@ -135,11 +135,11 @@ impl Client {
         subject: S,
         mut request: Request,
     ) -> Result<Message, RequestError> {
-        let size = request.payload.as_ref().map_or(0, Bytes::len);
-        let draft = Draft::new(subject.to_subject(), request.headers.take(), size);
+        let payload = request.payload.take().unwrap_or_default();
+        let draft = Draft::new(subject.to_subject(), request.headers.take(), payload);
         let connection = self.sender.connection.clone();
-        let enqueue = async move |subject: Subject, headers| {
-            let request = request.headers(headers);
+        let enqueue = async move |subject: Subject, headers, payload| {
+            let request = request.headers(headers).payload(payload);
             let reply = async move { connection.client.send_request(subject, request).await };
             // The first poll enqueues the request, or joins the line for room in the client's
             // queue.
@@ -163,7 +163,7 @@ impl Client {
             self.publisher().node(),
             &reply.subject,
             reply.headers.as_ref(),
-            reply.payload.len(),
+            &reply.payload,
         );
         Ok(Message::new(reply, causality))
     }
@@ -196,9 +196,9 @@ impl Client {
             payload,
             headers,
         } = message;
-        let draft = Draft::new(subject, headers, payload.len());
+        let draft = Draft::new(subject, headers, payload);
         let connection = self.sender.connection.clone();
-        let enqueue = async move |subject: Subject, headers| {
+        let enqueue = async move |subject: Subject, headers, payload| {
             let client = &connection.client;
             match reply {
                 Some(reply) => {

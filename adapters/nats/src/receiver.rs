@@ -63,9 +63,9 @@ pub(crate) fn deliver_one(
     node: &Node,
     subject: &str,
     headers: Option<&HeaderMap>,
-    body_size: usize,
+    payload: &[u8],
 ) -> Causality {
-    let route = Route::new(subject).temporary(true).body_size(body_size);
+    let route = Route::new(subject).temporary(true).body(payload);
     Subscription::new(node, SYSTEM).deliver(&Incoming(headers), route)
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use antecede::Publisher;
 use antecede::transport::{Gate, Publication, Route};
 use async_nats::{HeaderMap, Subject};
+use bytes::Bytes;
 
 use crate::headers::Outgoing;
 #[cfg(feature = "jetstream")]
@@ -74,7 +75,7 @@ impl Sender {
     pub(crate) async fn send<T, E, F>(
         &self,
         message: Draft,
-        enqueue: impl FnOnce(Subject, HeaderMap) -> F + Send + 'static,
+        enqueue: impl FnOnce(Subject, HeaderMap, Bytes) -> F + Send + 'static,
     ) -> Result<(T, Publication), E>
     where
         F: Future<Output = Result<T, E>> + Send + 'static,
@@ -96,7 +97,13 @@ impl Sender {
     }
 
     /// Stamps a message now. The future gives it to the client, and then ends the turn.
-    fn stamp<T, E, F: Future<Output = Result<T, E>>, G, Q: FnOnce(Subject, HeaderMap) -> F>(
+    fn stamp<
+        T,
+        E,
+        F: Future<Output = Result<T, E>>,
+        G,
+        Q: FnOnce(Subject, HeaderMap, Bytes) -> F,
+    >(
         &self,
         turn: G,
         message: Draft,
@@ -107,7 +114,7 @@ impl Sender {
         let mut headers = Outgoing {
             map: message.headers.unwrap_or_default(),
             room: max_size
-                .saturating_sub(message.size)
+                .saturating_sub(message.payload.len())
                 .min(self.max_headers()),
         };
         let mut route = route(&self.connection.inbox_prefix, &message.subject);
@@ -116,11 +123,11 @@ impl Sender {
         }
         let publication = self
             .publisher
-            .prepare(&mut headers, route.body_size(message.size));
+            .prepare(&mut headers, route.body(&message.payload));
         // Fields drop in order, so hooks are called after the gate is left even on a cancel.
         let both = (turn, publication);
         async move {
-            let result = enqueue(message.subject, headers.map).await;
+            let result = enqueue(message.subject, headers.map, message.payload).await;
             let (turn, publication) = { both };
             drop(turn);
             Ok((result?, publication.enqueued()))
@@ -160,18 +167,17 @@ impl Sender {
 pub(crate) struct Draft {
     pub(crate) subject: Subject,
     pub(crate) headers: Option<HeaderMap>,
-    /// The payload's length.
-    pub(crate) size: usize,
+    pub(crate) payload: Bytes,
     /// Whether the subject is known to be a reply address.
     pub(crate) is_reply: bool,
 }
 
 impl Draft {
-    pub(crate) fn new(subject: Subject, headers: Option<HeaderMap>, size: usize) -> Self {
+    pub(crate) fn new(subject: Subject, headers: Option<HeaderMap>, payload: Bytes) -> Self {
         Self {
             subject,
             headers,
-            size,
+            payload,
             is_reply: false,
         }
     }

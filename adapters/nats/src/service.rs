@@ -234,14 +234,14 @@ impl Request {
         response: Result<Bytes, error::Error>,
         headers: HeaderMap,
     ) -> Result<(), PublishError> {
-        let size = response.as_ref().map_or(0, Bytes::len);
+        let payload = response.as_ref().ok().cloned().unwrap_or_default();
         let subject = self.raw.message.reply.clone().unwrap_or("".into());
         let draft = Draft {
             is_reply: true,
-            ..Draft::new(subject, Some(headers), size)
+            ..Draft::new(subject, Some(headers), payload)
         };
         let raw = self.raw.clone();
-        let enqueue = async move |_, headers| raw.respond_with_headers(response, headers).await;
+        let enqueue = async move |_, headers, _| raw.respond_with_headers(response, headers).await;
         self.sender.send(draft, enqueue).await.map(drop)
     }
 }

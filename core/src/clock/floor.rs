@@ -158,7 +158,14 @@ impl Floor {
             let (earlier, later) = (self.ranges[at].to, self.ranges[at + 1].to);
             let hides_the_present = earlier <= now && now < later;
             let moves_marker = self.ranges[at..=at + 1].iter().any(|it| it.is_marker());
-            (hides_the_present, moves_marker, later.since(earlier))
+            let joined = self.ranges[at].hull(self.ranges[at + 1]);
+            let loses_marker = moves_marker && joined.from != self.generation().marker().from;
+            (
+                loses_marker,
+                hides_the_present,
+                moves_marker,
+                later.since(earlier),
+            )
         };
         let at = (0..MAX_RANGES).min_by_key(cost).unwrap_or_default();
         self.ranges[at] = self.ranges[at].hull(self.ranges[at + 1]);

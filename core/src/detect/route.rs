@@ -103,19 +103,26 @@ impl<'a> Route<'a> {
         }
     }
 
-    /// The payload's length, for spans and for the bound on held bytes.
+    /// The payload's length, for a transport that does not have its bytes. It cannot sign or
+    /// verify.
     pub fn body_size(self, body_size: usize) -> Self {
         Self { body_size, ..self }
     }
 
-    /// A delivery's payload, in place of [`body_size`](Self::body_size). A digest of it tells a
-    /// redelivery from another message that carries a copy of the stamp. It goes nowhere else.
+    /// The payload. A signature covers it, and a digest of it tells a redelivery from another
+    /// message that carries a copy of the stamp. It goes nowhere else.
     pub fn body(self, body: &'a [u8]) -> Self {
         Self {
             body: Some(body),
             body_size: body.len(),
             ..self
         }
+    }
+
+    /// Takes the payload out, if it was given. A publish needs no digest of it.
+    #[doc(hidden)]
+    pub fn take_body(&mut self) -> Option<&'a [u8]> {
+        self.body.take()
     }
 }
 

@@ -79,8 +79,9 @@ impl Healer {
             date: theirs.floor.generation().date,
         };
         // An earlier generation has been made up for, and so has a stamp that was merged before.
+        let may_be_current = of_stamp == 0 && stamp.date() > ours.date;
         let is_spent = |range: Range| {
-            of_stamp < ours.number && !range.can_hide_marker()
+            of_stamp < ours.number && !(may_be_current && range.can_hide_marker())
                 || patient.clock.covers(stamp.event(), 0) == Answer::Yes
         };
         if let Some(range) = dropped.filter(|&range| !is_spent(range)) {

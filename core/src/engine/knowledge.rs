@@ -8,7 +8,8 @@ use super::notice::{Notice, Sender};
 use super::settings::Settings;
 use crate::clock::{Activity, Answer, Clock, Date, Entry, EventId, Interval, NodeId, Packed};
 use crate::stamp::{
-    Basis, Draft, Excess, Listed, MAX_FIRST_SCOPES, MAX_LISTED_SCOPES, Scopes, Stamp, View,
+    Basis, Draft, Excess, Listed, MAX_FIRST_SCOPES, MAX_LISTED_SCOPES, SIGNATURE_CHARS, Scopes,
+    Stamp, View,
 };
 
 /// The fewest header bytes that an entry takes, and the usual number.
@@ -212,7 +213,8 @@ impl Knowledge {
             journal.stats.scopes_evicted += self.scopes.limit() as u64;
         }
         sections.listed = self.scopes.len().min(MAX_LISTED_SCOPES);
-        let mut budget = self.settings.budget;
+        let mut budget =
+            self.settings.budget - usize::from(self.settings.is_signed) * SIGNATURE_CHARS;
         let stamp = loop {
             match self.draft(sections).encode(budget) {
                 Ok(stamp) => break stamp,

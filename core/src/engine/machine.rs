@@ -209,6 +209,9 @@ impl Engine {
             None => (Status::Unstamped, &mut stats.unstamped),
         };
         *count += 1;
+        if let Some(stamp) = stamp.as_ref().filter(|_| self.settings.is_signed) {
+            stats.count_signature(stamp);
+        }
 
         let mut verdict = Verdict::default();
         let message = match stamp {

@@ -15,6 +15,8 @@ pub struct Settings {
     pub horizon: Interval,
     /// Whether the store that the node's replicas share takes one write at a time.
     pub is_serialized: bool,
+    /// Whether its stamps get a signature, for which the budget must leave room.
+    pub is_signed: bool,
     /// What the detector remembers.
     pub detection: Limits,
 }
@@ -66,6 +68,7 @@ impl Default for Settings {
             budget: 3 * 1024,
             horizon: Interval::from_secs(600),
             is_serialized: false,
+            is_signed: false,
             detection: Limits::default(),
         }
     }

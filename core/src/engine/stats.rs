@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::detect::{FindingKind, Verdict};
+use crate::stamp::{Stamp, StampError};
 
 /// What a node has counted, and how full it is. Telemetry exports the same figures as metrics.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -12,6 +13,12 @@ pub struct Stats {
     pub unstamped: u64,
     /// Deliveries with a bad one.
     pub malformed: u64,
+    /// Stamps without a signature at a node that signs, whether it accepted them or not.
+    #[serde(default)]
+    pub unsigned: u64,
+    /// Stamps that were refused for a signature that was wrong or could not be checked.
+    #[serde(default)]
+    pub badly_signed: u64,
     /// Conflicts that only repeated an earlier one. They are not among the
     /// [`findings`](Self::findings).
     #[serde(default)]
@@ -136,6 +143,19 @@ impl Stats {
             Count::Unjudged => self.publishes_unjudged += 1,
             Count::Held(change) => self.held = self.held.saturating_add_signed(change),
             Count::ReleasedWhenFull(count) => self.released_when_full += count,
+        }
+    }
+
+    pub(super) fn count_signature(&mut self, stamp: &Result<Stamp, StampError>) {
+        use StampError::{BadSignature, NoPayload, UnknownKey, Unsigned};
+        match stamp
+            .as_ref()
+            .map_err(|&it| it)
+            .and_then(|it| it.view().signature())
+        {
+            Err(Unsigned) => self.unsigned += 1,
+            Err(BadSignature | UnknownKey | NoPayload) => self.badly_signed += 1,
+            _ => {}
         }
     }
 

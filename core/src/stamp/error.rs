@@ -47,7 +47,19 @@ pub enum StampError {
     /// A date lies past the year 2318, or a range of the floor is impossible.
     #[error("a date in the stamp is out of range")]
     DateOutOfRange,
-    /// It claims more events of the receiving node than that node has had.
+    /// It claims to be of an event of the receiving node, which that node has not had.
     #[error("the stamp claims events that this node has not had")]
     AheadOfReceiver,
+    /// The node asks for signatures, and it has none.
+    #[error("the stamp is not signed")]
+    Unsigned,
+    /// It or its payload is not what was signed.
+    #[error("the stamp was altered, or signed for another payload")]
+    BadSignature,
+    /// Its signature names a key that the node does not have.
+    #[error("the stamp is signed with a key that this node does not have")]
+    UnknownKey,
+    /// The transport did not pass the payload to `Route::body`.
+    #[error("the stamp's signature cannot be checked, because the transport gave no payload")]
+    NoPayload,
 }

@@ -18,6 +18,8 @@ pub(super) mod tag {
     pub(in super::super) const TRACE_DEPTH: u8 = 4;
     pub(in super::super) const ACCOUNT: u8 = 5;
     pub(in super::super) const MORE_SCOPES: u8 = 6;
+    /// The last, so that it covers the sections of later releases too.
+    pub(in super::super) const SIGNATURE: u8 = 255;
 }
 
 /// A stretch of an envelope. The longest header holds 48 KiB, so 16 bits reach all of it.
@@ -65,6 +67,8 @@ pub(super) struct Layout {
     pub(super) more_scopes: Option<Span>,
     pub(super) trace_depth: u8,
     pub(super) account: Option<Span>,
+    /// All that comes before the section, and its body.
+    pub(super) signature: Option<(Span, Span)>,
 }
 
 impl Layout {
@@ -93,6 +97,7 @@ impl Layout {
 
         let mut previous = None;
         for _ in 0..take_byte(&mut input)? {
+            let start = envelope.len() - input.len();
             let (tag, mut body) = (take_byte(&mut input)?, take_bytes(&mut input)?);
             if previous.replace(tag) >= Some(tag) {
                 return Err(StampError::BadLayout);
@@ -104,6 +109,7 @@ impl Layout {
                 tag::TRACE_DEPTH => self.trace_depth = take_byte(&mut body)?,
                 tag::ACCOUNT => self.account = Some(span(body)),
                 tag::MORE_SCOPES => self.more_scopes = Some(span(body)),
+                tag::SIGNATURE => self.signature = Some((span(&envelope[..start]), span(body))),
                 _ => {} // from a later release
             }
         }
@@ -112,6 +118,10 @@ impl Layout {
         } else {
             Err(StampError::TrailingBytes)
         }
+    }
+
+    pub(super) fn section_count_at(&self) -> usize {
+        usize::from(self.floor.start) + usize::from(self.floor.len)
     }
 
     #[inline]

@@ -513,3 +513,31 @@ async fn wrapping_keeps_the_client_s_conversions_and_traits() {
         ("PING", "Nats-Service-Error")
     );
 }
+
+#[tokio::test]
+async fn requests_responses_and_stored_messages_are_signed() {
+    let (client, subject) = (connect(&member("A")).await, unique("subject"));
+    let builder = client.service_builder();
+    let service = builder.start("echo", "1.0.0").await.unwrap();
+    let mut endpoint = service.endpoint(subject.clone()).await.unwrap();
+    let refusal = antecede_nats::service::error::Error {
+        code: 500,
+        status: "no".into(),
+    };
+    for response in [Ok("pong".into()), Err(refusal)] {
+        let serve = async {
+            let request = next(&mut endpoint).await;
+            request.respond(response).await.unwrap();
+        };
+        let ((), reply) = tokio::join!(serve, client.request(subject.clone(), "ping".into()));
+        reply.unwrap();
+    }
+
+    let context = jetstream::new(client.clone());
+    let (name, stream) = stream(&context, Default::default()).await;
+    let ack = context.publish(name, "text".into()).await;
+    ack.unwrap().await.unwrap();
+    stream.get_raw_message(1).await.unwrap();
+    let stats = client.publisher().node().stats();
+    assert_eq!((stats.stamped, stats.malformed), (5, 0));
+}

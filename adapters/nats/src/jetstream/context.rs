@@ -110,9 +110,9 @@ impl Context {
             payload,
             headers,
         } = message;
-        let draft = Draft::new(subject, headers, payload.len());
+        let draft = Draft::new(subject, headers, payload);
         let raw = self.raw.clone();
-        let enqueue = async move |subject: Subject, headers| {
+        let enqueue = async move |subject: Subject, headers, payload| {
             raw.publish_with_headers(subject, headers, payload).await
         };
         let (raw, publication) = self.sender.send(draft, enqueue).await?;

@@ -98,7 +98,7 @@ pub struct StreamMessage {
 
 impl StreamMessage {
     pub(super) fn deliver(raw: raw::StreamMessage, node: &Node) -> Self {
-        let causality = deliver_one(node, &raw.subject, Some(&raw.headers), raw.payload.len());
+        let causality = deliver_one(node, &raw.subject, Some(&raw.headers), &raw.payload);
         Self::new(raw, causality)
     }
 
