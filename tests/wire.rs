@@ -129,25 +129,27 @@ fn every_truncation_is_malformed() {
 }
 
 #[test]
-fn a_stamp_that_claims_too_many_of_my_events_is_malformed() {
-    let victim = node("V");
-    let mut forged = envelope(&victim.stamp());
-    // name (2), sender (1), ids (8), the length of the marks (1), and then the one mark.
-    forged[12] = 9 * 16;
-    let forged = format!("1.{}", BASE64.encode_to_string(forged));
-
+fn a_stamp_that_claims_to_be_mine_and_is_not_is_malformed() {
+    let forge = |victim: &Node| {
+        let mut forged = envelope(&victim.stamp());
+        // name (2), sender (1), ids (8), the length of the marks (1), and then the one mark.
+        forged[12] = 9 * 16;
+        format!("1.{}", BASE64.encode_to_string(forged))
+    };
+    let [merger, victim] = ["M", "V"].map(node);
     assert_eq!(
-        victim.merge(&forged.parse().unwrap()),
+        merger.merge(&forge(&merger).parse().unwrap()),
         Err(StampError::AheadOfReceiver)
     );
+    let forged = forge(&victim);
     assert_eq!(
-        deliver(&subscribe(&victim), &carrying(forged)).status(),
+        deliver(&subscribe(&victim), &carrying(&*forged)).status(),
         Status::Malformed(StampError::AheadOfReceiver)
     );
-    let (own, peer) = (victim.stamp(), node("peer"));
-    assert_eq!(own.id().counter, 3);
-    peer.merge(&own).unwrap();
-    assert_eq!(own.relation(&peer.stamp()), Relation::Before);
+
+    let peer = node("peer");
+    peer.merge(&forged.parse().unwrap()).unwrap();
+    assert_eq!(victim.stamp().relation(&peer.stamp()), Relation::Concurrent);
 }
 
 #[test]

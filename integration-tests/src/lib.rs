@@ -147,7 +147,7 @@ mod manual {
         };
     }
     first_pages!("../../");
-    pages!("../../": conflicts = "docs/conflicts.md");
+    pages!("../../": conflicts = "docs/conflicts.md", healing = "docs/healing.md");
 
     /// The manual of the last release, which `integration-tests/released/run` unpacks.
     #[cfg(released_manual)]

@@ -22,9 +22,9 @@ pub(super) type TimeSource = Box<dyn Fn() -> SystemTime + Send + Sync>;
 
 /// One service instance or agent.
 ///
-/// It has a name for people and an id that is new each time it is built. Clones are the same
-/// node. Nodes are cheap, so give each agent its own. Tasks that share one are told apart by their
-/// [`Handler`](crate::Handler).
+/// It has a name for people and an id that is new each time it is built, and after a fork. Clones
+/// are the same node. Nodes are cheap, so give each agent its own. Tasks that share one are told
+/// apart by their [`Handler`](crate::Handler).
 ///
 /// ```
 /// use antecede::{Node, Relation};

@@ -240,7 +240,7 @@ fn a_floor_that_covers_all_dates() {
         fleet.assert_healed();
         fleet.work(HOUR);
     }
-    assert_eq!(fleet.blamed(), ["forger"; 2]);
+    assert_eq!(fleet.blamed(), ["forger"]);
 }
 
 #[test]

@@ -4,10 +4,9 @@
 //! lies in none was never forgotten. A single date would do that too, but a host dated in the
 //! future would lift it above the present and leave every relation unknown.
 
-use serde::{Deserialize, Serialize};
-
 use super::entry::Entry;
 use super::generation::Generation;
+use super::range::Range;
 use super::time::{Date, Interval};
 
 pub(crate) const MAX_RANGES: usize = 3;
@@ -34,49 +33,6 @@ impl Answer {
         } else {
             Self::No
         }
-    }
-}
-
-/// The events dated `from..=to` whose node was of age class `age` or younger.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Range {
-    pub(crate) from: Date,
-    pub(crate) to: Date,
-    pub(crate) age: u8,
-}
-
-impl Range {
-    /// Every event of the entry's node, up to the entry.
-    pub(crate) fn life_of(entry: Entry) -> Self {
-        Self {
-            from: entry.earliest(),
-            to: entry.date,
-            age: entry.age(),
-        }
-    }
-
-    pub(crate) fn holds(self, event: Entry) -> bool {
-        (self.from..=self.to).contains(&event.date) && event.age() <= self.age
-    }
-
-    /// Whether it holds the present, and goes on doing so for longer than `reach`.
-    pub(crate) fn hides(self, present: Date, reach: Interval) -> bool {
-        self.from <= present && self.to > present + reach
-    }
-
-    /// The least range that includes both.
-    pub(crate) fn hull(self, other: Self) -> Self {
-        Self {
-            from: self.from.min(other.from),
-            to: self.to.max(other.to),
-            age: self.age.max(other.age),
-        }
-    }
-
-    /// Only a marker can stand in for a marker.
-    fn includes(self, other: Self) -> bool {
-        let is_within = self.from <= other.from && other.to <= self.to && other.age <= self.age;
-        is_within && (self.is_marker() || !other.is_marker())
     }
 }
 

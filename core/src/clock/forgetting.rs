@@ -2,8 +2,8 @@
 //! A good choice also keeps the relations of recent events known.
 
 use super::entry::Entry;
-use super::floor::Range;
 use super::id::{Map, NodeId};
+use super::range::Range;
 use super::time::{Date, Interval};
 use super::vector::Clock;
 

@@ -5,15 +5,11 @@
 //! stays right for every event of its own generation.
 
 use super::entry::MAX_AGE;
-use super::floor::Range;
+use super::range::{ORIGIN, Range};
 use super::time::{Date, Interval};
 
 /// For how long a new generation is taken to be still on its way through the fleet.
 const SPREADING: Interval = Interval::from_secs(300);
-
-/// A marker starts this many steps after the epoch, less the number of its generation. So the least
-/// range that includes two markers is a marker of the later generation.
-const ORIGIN: u64 = 1 << 24;
 
 /// How often a clock's fleet has healed, and when it last did.
 ///
@@ -49,17 +45,5 @@ impl Generation {
             to: self.date.clamp(from, Date::MAX),
             age: MAX_AGE,
         }
-    }
-}
-
-impl Range {
-    #[inline]
-    pub(crate) fn is_marker(self) -> bool {
-        self.age == MAX_AGE && (1..ORIGIN).contains(&self.from.0)
-    }
-
-    /// Whether a node that knows nothing of generations can have let it replace a marker.
-    pub(crate) fn can_hide_marker(self) -> bool {
-        self.age == MAX_AGE && self.from == Date::default()
     }
 }

@@ -3,9 +3,9 @@
 use std::cmp::Ordering;
 
 use super::entry::Entry;
-use super::floor::Range;
 use super::id::{IdBytes, NodeId};
 use super::packed::Packed;
+use super::range::Range;
 use super::time::Date;
 use super::vector::Clock;
 

@@ -1,9 +1,10 @@
 //! A clock that is read where it stands in a header, with nothing copied.
 
 use super::entry::Entry;
-use super::floor::{Answer, Range};
+use super::floor::Answer;
 use super::id::{IdBytes, NodeId, position};
 use super::loops;
+use super::range::Range;
 use super::time::{Date, DateBytes};
 
 /// A range of the floor as it stands on the wire.

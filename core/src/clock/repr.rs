@@ -4,7 +4,7 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::entry::{Entry, MAX_AGE, MAX_MARK, MIN_MARK};
-use super::floor::Range;
+use super::range::Range;
 use super::time::Date;
 use super::vector::Clock;
 

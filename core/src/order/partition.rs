@@ -346,7 +346,7 @@ mod tests {
         partition.hand_over(claims[0]);
         partition.commit_message(0);
         assert_eq!(partition.rewind(0), None);
-        assert_eq!(partition.position(None), Some(0.into()));
+        assert_eq!(partition.position(Some(2)), Some(0.into()));
         assert_eq!(partition.commit(1.into()).position, 0);
     }
 
