@@ -17,7 +17,7 @@ pub struct Causality {
 
 impl Causality {
     /// For transports: a message that was not delivered, such as a mock or one read from a file. It
-    /// has its stamp, and no findings.
+    /// has its stamp, and no findings. No signature is checked.
     pub fn of_stored(headers: &impl Headers, destination: &str) -> Self {
         let stamp = unquoted(headers, HEADER).map(Stamp::from_header);
         let status = match &stamp {

@@ -225,6 +225,11 @@ fn a_host_that_is_behind_heals_nothing() {
         deliver(&slow, &send(&fleet.node(0).publisher()));
         fleet.hear(1, &stamp(&slow));
     });
+    // Nor does it after a silence, in which it has had no peer to go by.
+    fleet.work_and(HORIZON, || drop(stamp(&slow)));
+    fleet.members[2] = subscribe(&fleet.time.node("c"));
+    fleet.work(2 * HORIZON);
+    deliver(&slow, &send(&fleet.node(0).publisher()));
     assert!(slow.node().clock().has_forgotten());
     assert_eq!(slow.node().stats().generations, 0);
     fleet.assert_healed();

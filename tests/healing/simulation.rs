@@ -186,8 +186,10 @@ impl World {
         let at = self.random.usize(..self.processes.len());
         let host = self.processes[at].host;
         let is_heard = |it: &&usize| !self.hosts[host].is_cut_off || self.events[**it].host == host;
+        // An old message can carry a lie, so to replay it is a fault too.
+        let may_replay = self.forged.is_empty() || self.time < TROUBLE[1];
         let reach = match self.random.u8(..20) {
-            0 => self.messages.len(),
+            0 if may_replay => self.messages.len(),
             _ => 8,
         };
         let heard = self.messages.iter().rev().filter(is_heard).take(reach);

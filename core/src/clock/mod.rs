@@ -22,6 +22,6 @@ pub(crate) use self::id::{IdBytes, Map, Seed, position_near};
 pub(crate) use self::packed::{Column, Ids, Packed, RangeBytes, range_to_bytes};
 pub(crate) use self::range::Range;
 pub(crate) use self::repr::ClockRepr;
-pub(crate) use self::time::DateBytes;
 pub use self::time::{Date, Interval};
+pub(crate) use self::time::{DateBytes, SKEW};
 pub use self::vector::Clock;

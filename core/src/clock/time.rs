@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 const STEPS_PER_SECOND: u64 = 100;
 const MILLIS_PER_STEP: u64 = 10;
 
+/// How far the clocks of healthy hosts can be apart.
+pub(crate) const SKEW: Interval = Interval::from_secs(60);
+
 /// A date as it stands on the wire.
 pub(crate) type DateBytes = [u8; 5];
 

@@ -6,7 +6,7 @@ use super::message::{Message, Spot};
 use super::record::Record;
 use super::standing::{Ground, Party, Standing, Viewpoint, evidence};
 use super::writes::{Write, Writes};
-use crate::clock::{Answer, Date, EventId, Interval};
+use crate::clock::{Answer, Date, EventId, Interval, SKEW};
 use crate::stamp::{Rule, TOLERANCE, View};
 
 /// One message's turn before the judge.
@@ -45,11 +45,12 @@ impl Hearing<'_> {
                 (_, Answer::Yes) => return false,
                 _ if !self.is_close(head) => {}
                 // On a busy destination nearly all heads are rivals, so one stands for them all.
-                (Answer::No, Answer::No) if !self.may_be_dropped(head) => latest_rival = Some(head),
+                (Answer::No, Answer::No) => latest_rival = Some(head),
                 _ => unknown += 1,
             }
         }
-        verdict.unknown += unknown;
+        let is_dropped = latest_rival.take_if(|it| self.may_be_dropped(it)).is_some();
+        verdict.unknown += unknown + u32::from(is_dropped);
         verdict.findings.extend(latest_rival.map(|head| {
             Finding::new(
                 FindingKind::Concurrent,
@@ -151,21 +152,20 @@ impl Hearing<'_> {
     }
 
     /// Whether the fleet may have dropped its record of one of the two messages as it healed. That
-    /// befalls only those that are dated in the future. Any other message of an earlier generation
-    /// is judged as usual, since a node that only publishes never hears of a later one.
+    /// befalls only those that seemed to be dated in the future. Any other message of an earlier
+    /// generation is judged as usual, since a node that only publishes never hears of a later one.
     fn may_be_dropped(&self, other: &Record) -> bool {
-        let is_early = |date: Date, arrived: Date| date > arrived + TOLERANCE;
-        let (new, arrived) = (self.new.stamp.view(), self.new.arrived);
-        if !is_early(new.date(), arrived) && !is_early(other.event.date, other.arrived) {
-            return false;
-        }
         let is_dropped = |it: View<'_>, arrived: Date, by: View<'_>| {
             let later = by.generation();
-            let was_in_time = arrived <= later.date || later.is_spreading(arrived);
-            it.generation().number < later.number && is_early(it.date(), arrived) && was_in_time
+            let was_future = |then: Date, margin| {
+                it.date() > then + margin && (then <= later.date || later.is_spreading(then))
+            };
+            it.generation().number < later.number
+                && (was_future(arrived, TOLERANCE) || was_future(by.date(), SKEW))
         };
-        let stamp = other.stamp();
-        is_dropped(new, arrived, stamp.view()) || is_dropped(stamp.view(), other.arrived, new)
+        let (new, stamp) = (self.new.stamp.view(), other.stamp());
+        is_dropped(new, self.new.arrived, stamp.view())
+            || is_dropped(stamp.view(), other.arrived, new)
     }
 
     /// The node's own writes are judged when they are sent. And one that comes after a later write

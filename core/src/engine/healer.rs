@@ -30,9 +30,10 @@ pub(super) struct Patient<'a> {
 
 impl Healer {
     pub(super) fn new(own: NodeId, settings: &Settings) -> Self {
+        let (window, horizon) = settings.leeway();
         Self {
-            window: settings.detection.window,
-            horizon: settings.horizon,
+            window,
+            horizon,
             lies: Lies::new(own, settings),
             suspect: None,
             notice: Throttle::default(),
@@ -56,12 +57,14 @@ impl Healer {
         let mut theirs = Clock::from(stamp.clock());
         theirs.retain(|entry| !self.lies.holds(entry, now));
 
-        let mut voters = self.voters(&patient);
         let is_new = |range: Range| !patient.clock.floor.includes(range);
-        let is_stranger = |&entry: &Entry| {
-            patient.clock.get(entry.node).is_none() && is_new(Range::life_of(entry))
-        };
-        voters.extend(theirs.entries().filter(is_stranger));
+        let is_news = |entry: &Entry| patient.clock.counter(entry.node) < entry.counter();
+        let mut voters = self.voters(&patient);
+        voters.retain(|ours| !theirs.get(ours.node).is_some_and(|it| is_news(&it)));
+        voters.extend(theirs.entries().filter(is_news));
+        let is_sender_behind = self.is_early(stamp.date(), &voters);
+        // An old stamp must not bring the dead to vote.
+        voters.retain(|&it| patient.clock.get(it.node).is_some() || is_new(Range::life_of(it)));
         let dropped = theirs
             .floor
             .remove(|range| is_new(range) && self.is_blinding(range, &voters, now));
@@ -91,7 +94,11 @@ impl Healer {
             self.report(Sender::of(stamp), range.to, &mut patient);
         }
 
-        let present = next.date.max(stamp.date().min(now));
+        // A host that is ahead must drop what hides the fleet's present, rather than its own.
+        let present = next.date.max(match is_sender_behind {
+            true => now,
+            false => stamp.date().min(now),
+        });
         if next.number > ours.number {
             self.begin(next, present, &mut patient);
         }
@@ -108,6 +115,14 @@ impl Healer {
         let now = patient.now;
         self.lies.expire(now);
         let voters = self.voters(&patient);
+        // With no live peer, the silent ones still show whether this host's clock is behind.
+        let witnesses = match voters.len() {
+            1 => &patient.clock.entries().collect(),
+            _ => &voters,
+        };
+        if self.is_early(now, witnesses) {
+            return;
+        }
         let floor = &mut patient.clock.floor;
         let number = floor.generation().number + 1;
         let range = floor.remove(|range| self.is_blinding(range, &voters, now));
@@ -140,8 +155,11 @@ impl Healer {
     /// Heals a basis. It may come from a stored stamp, and be passed on for as long as its key
     /// lives.
     #[cold]
-    pub(super) fn mend(&mut self, basis: &mut Clock, now: Date) {
+    pub(super) fn mend(&mut self, basis: &mut Clock, clock: &Clock, now: Date) {
         basis.retain(|entry| !self.lies.holds(entry, now));
+        if self.is_early(now, &clock.entries().collect::<Vec<_>>()) {
+            return;
+        }
         // In a basis whose floor is right, most entries are dated after it.
         let later = |range: Range| basis.entries().filter(|it| it.date > range.to).count();
         let is_blinding = |it: Range| it.hides(now, self.window) && 2 * later(it) <= basis.len();
@@ -170,6 +188,12 @@ impl Healer {
     fn is_blinding(&self, range: Range, voters: &[Entry], now: Date) -> bool {
         let is_hidden = |voter: &&Entry| (range.from..=range.to).contains(&voter.date);
         range.hides(now, self.window) && 2 * voters.iter().filter(is_hidden).count() >= voters.len()
+    }
+
+    /// Whether most of these nodes are well past a date.
+    fn is_early(&self, date: Date, voters: &[Entry]) -> bool {
+        let is_past = |voter: &&Entry| voter.date > date + self.window;
+        2 * voters.iter().filter(is_past).count() > voters.len()
     }
 
     /// The local time, unless most live nodes are far behind it.

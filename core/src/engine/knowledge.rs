@@ -157,7 +157,8 @@ impl Knowledge {
         if let Some(basis) = &mut grounds.basis
             && self.healer.must_mend(&basis.read.clock, now)
         {
-            self.healer.mend(&mut basis.to_mut().read.clock, now);
+            self.healer
+                .mend(&mut basis.to_mut().read.clock, &self.clock, now);
         }
     }
 

@@ -25,9 +25,10 @@ pub(super) struct Lies {
 
 impl Lies {
     pub(super) fn new(own: NodeId, settings: &Settings) -> Self {
+        let (window, horizon) = settings.leeway();
         Self {
-            window: settings.detection.window,
-            horizon: settings.horizon,
+            window,
+            horizon,
             met: Map::with_hasher(own.seed()),
             // Every node soon has a thousand events.
             width: 2,

@@ -363,7 +363,7 @@ impl Engine {
     #[inline]
     fn follow_clock(&mut self, now: Date) {
         let ahead = self.knowledge.latest_event().date.since(now);
-        if ahead > self.settings.horizon {
+        if ahead > self.settings.leeway().1 {
             self.renew(self.next_id(now), Renewal::ClockSetBack(ahead.into()));
         }
     }

@@ -1,4 +1,4 @@
-use crate::clock::Interval;
+use crate::clock::{Interval, SKEW};
 use crate::detect::Limits;
 use crate::stamp::MAX_HEADER;
 use crate::stamp::text::MAX_NAME;
@@ -40,6 +40,12 @@ pub enum SettingsError {
 }
 
 impl Settings {
+    /// The window and the horizon for healing. However short those are set, the skew of a healthy
+    /// host must start none.
+    pub(super) fn leeway(&self) -> (Interval, Interval) {
+        (self.detection.window.max(SKEW), self.horizon.max(SKEW))
+    }
+
     pub(super) fn check(&self, name: &str) -> Result<(), SettingsError> {
         let Limits {
             window,

@@ -11,10 +11,7 @@ use super::primitives::{put_bytes, put_len, put_nested};
 use super::scopes::Scopes;
 use super::value::{Stamp, header_len};
 use super::view::View;
-use crate::clock::{Clock, Interval};
-
-/// How far ahead of its own date a stamp's entries can be before a wrong clock is to blame.
-const SKEW: Interval = Interval::from_secs(60);
+use crate::clock::{Clock, SKEW};
 
 /// The parts of a stamp, borrowed from wherever they are kept.
 #[derive(Clone, Copy, Debug)]
