@@ -4,9 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
 use std::time::{Duration, SystemTime};
 
-use antecede::memory::HeaderMap;
+use antecede::memory::{Broker, HeaderMap};
 use antecede::transport::Subscription;
-use antecede::{Node, NodeId, Notice, Relation, Renewal, Stamp, Stamping, Status};
+use antecede::{Node, NodeId, Notice, Ordered, Relation, Renewal, Stamp, Stamping, Status};
+use base64_simd::URL_SAFE_NO_PAD as BASE64;
+use futures_util::StreamExt;
 
 use crate::forge::{DAY, Forgery, LAST_DATE};
 use crate::support::*;
@@ -359,4 +361,39 @@ fn a_false_counter_for_a_node_that_only_publishes() {
         let first = fleet.notices.take().into_iter().find_map(sender);
         assert_eq!(first.unwrap().name, "forger");
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_false_counter_does_not_end_the_ordering_of_its_node() {
+    let (time, broker) = (Time::default(), Broker::new());
+    let (victim, consumer) = (time.node("victim").publisher().scope("s"), time.node("c"));
+    let source = broker.client(&consumer).subscribe("orders");
+    let mut inbox = Ordered::new(&consumer, "s").source(source).unwrap();
+    let post = |stamp: Stamp, text: &str| {
+        broker.publish_raw("orders", carrying(stamp.to_string()), text);
+    };
+    let mut next = async || String::from_utf8(inbox.next().await.unwrap().payload).unwrap();
+
+    // The only mark of a node's first stamp follows its name, the sender, the ids and a length.
+    let mut envelope = BASE64
+        .decode_to_vec(&victim.stamp().to_string()[2..])
+        .unwrap();
+    envelope[17] = 15 * 16;
+    post(
+        format!("1.{}", BASE64.encode_to_string(envelope))
+            .parse()
+            .unwrap(),
+        "forged",
+    );
+    assert_eq!(next().await, "forged");
+
+    time.pass(SECOND);
+    let [first, cause, effect] = [(); 3].map(|()| victim.stamp());
+    post(first, "first");
+    post(effect, "effect");
+    post(cause, "cause");
+    assert_eq!(
+        [next().await, next().await, next().await],
+        ["first", "cause", "effect"]
+    );
 }
