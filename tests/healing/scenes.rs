@@ -267,9 +267,11 @@ fn a_header_full_of_nodes_that_are_never_due() {
     let forgery = fleet.forgery();
     let date = forgery.now + 30 * DAY;
     let add = |it: Forgery, id| it.claiming(NodeId::from_random(id), 1, 12, date);
-    fleet.hear(0, &(1..240).fold(forgery, add).stamp());
+    let bad = (1..240).fold(forgery, add).stamp();
+    fleet.hear(0, &bad);
     fleet.work(HORIZON);
     fleet.assert_healed();
+    fleet.hear(0, &bad);
     assert!(fleet.node(0).clock().len() < 10);
 }
 
