@@ -91,6 +91,10 @@ fn time(stamp: &Stamp) -> String {
         .to_string()
 }
 
+fn is_signed(stamp: &Stamp) -> bool {
+    View::from(stamp).signature().is_ok()
+}
+
 fn to_json(stamp: &Stamp) -> Value {
     let counters = |clock: &Clock| {
         clock
@@ -108,6 +112,7 @@ fn to_json(stamp: &Stamp) -> Value {
         "key": stamp.key(),
         "basis": stamp.basis().map(counters),
         "scope": stamp.scope(),
+        "signed": is_signed(stamp),
     })
 }
 
@@ -136,6 +141,10 @@ fn print(stamp: &Stamp, known: &[&Stamp], out: &mut impl Write) -> Result<()> {
         ("key", stamp.key().map(str::to_owned)),
         ("basis", stamp.basis().map(describe)),
         ("scope", stamp.scope().map(str::to_owned)),
+        (
+            "signed",
+            is_signed(stamp).then(|| "yes, not checked".into()),
+        ),
     ];
     for (name, value) in fields {
         if let Some(value) = value {

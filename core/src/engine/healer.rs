@@ -4,6 +4,7 @@
 use super::journal::{Journal, Throttle};
 use super::lies::Lies;
 use super::notice::{Notice, Sender};
+use super::poll::Poll;
 use super::settings::Settings;
 use crate::clock::{Activity, Answer, Clock, Date, Entry, Generation, Interval, NodeId, Range};
 use crate::stamp::{TOLERANCE, View};
@@ -57,22 +58,16 @@ impl Healer {
         let mut theirs = Clock::from(stamp.clock());
         theirs.retain(|entry| !self.lies.holds(entry, now));
 
+        let mut poll = self.poll(&patient);
+        poll.hear(&theirs, patient.clock);
+        let is_sender_behind = poll.is_past(stamp.date() + self.window);
         let is_new = |range: Range| !patient.clock.floor.includes(range);
-        let is_news = |entry: &Entry| patient.clock.counter(entry.node) < entry.counter();
-        let mut voters = self.voters(&patient);
-        voters.retain(|ours| !theirs.get(ours.node).is_some_and(|it| is_news(&it)));
-        voters.extend(theirs.entries().filter(is_news));
-        let is_sender_behind = self.is_early(stamp.date(), &voters);
         // An old stamp must not bring the dead to vote.
-        voters.retain(|&it| patient.clock.get(it.node).is_some() || is_new(Range::life_of(it)));
-        let dropped = theirs
-            .floor
-            .remove(|range| is_new(range) && self.is_blinding(range, &voters, now));
-        if theirs
-            .floor
-            .ranges()
-            .any(|range| is_new(range) && range.to > now + self.window)
-        {
+        poll.retain(|&it| patient.clock.get(it.node).is_some() || is_new(Range::life_of(it)));
+        let is_harmful = |range| is_new(range) && self.is_blinding(range, &poll, now);
+        let dropped = theirs.floor.remove(is_harmful);
+        let is_suspect = |range: Range| is_new(range) && range.to > now + self.window;
+        if theirs.floor.ranges().any(is_suspect) {
             self.suspect = Some(Sender::of(stamp));
         }
 
@@ -81,14 +76,15 @@ impl Healer {
             number: ours.number.max(of_stamp),
             date: theirs.floor.generation().date,
         };
-        // An earlier generation has been made up for, and so has a stamp that was merged before.
+        // An earlier generation has been made up for, and so has a stamp that was merged before. A
+        // node that knows nothing of generations may only seem to be of an earlier one.
         let may_be_current = of_stamp == 0 && stamp.date() > ours.date;
         let is_spent = |range: Range| {
             of_stamp < ours.number && !(may_be_current && range.can_hide_marker())
                 || patient.clock.covers(stamp.event(), 0) == Answer::Yes
         };
         if let Some(range) = dropped.filter(|&range| !is_spent(range)) {
-            let sent = stamp.date().min(self.present(&voters, now));
+            let sent = stamp.date().min(poll.present(now, self.horizon));
             next.number += 1;
             next.date = next.date.max(sent + TOLERANCE);
             self.report(Sender::of(stamp), range.to, &mut patient);
@@ -114,18 +110,14 @@ impl Healer {
     pub(super) fn review(&mut self, learned: Date, is_crowded: bool, mut patient: Patient<'_>) {
         let now = patient.now;
         self.lies.expire(now);
-        let voters = self.voters(&patient);
+        let poll = self.poll(&patient);
         // With no live peer, the silent ones still show whether this host's clock is behind.
-        let witnesses = match voters.len() {
-            1 => &patient.clock.entries().collect(),
-            _ => &voters,
-        };
-        if self.is_early(now, witnesses) {
+        if poll.is_past(now + self.window) || poll.is_lonely() && self.lags(patient.clock, now) {
             return;
         }
         let floor = &mut patient.clock.floor;
         let number = floor.generation().number + 1;
-        let range = floor.remove(|range| self.is_blinding(range, &voters, now));
+        let range = floor.remove(|range| self.is_blinding(range, &poll, now));
         // These can be forgotten only into such a range, so they would take up room until their
         // date.
         let is_stuck = |entry: &Entry| {
@@ -135,7 +127,7 @@ impl Healer {
         let Some(until) = range.map(|range| range.to).max(stuck.max()) else {
             return;
         };
-        let present = self.present(&voters, now);
+        let present = poll.present(now, self.horizon);
         let date = learned.min(present) + TOLERANCE;
         self.begin(Generation { number, date }, present, &mut patient);
         let sender = self.suspect.take().unwrap_or_else(|| Sender {
@@ -157,12 +149,11 @@ impl Healer {
     #[cold]
     pub(super) fn mend(&mut self, basis: &mut Clock, clock: &Clock, now: Date) {
         basis.retain(|entry| !self.lies.holds(entry, now));
-        if self.is_early(now, &clock.entries().collect::<Vec<_>>()) {
-            return;
-        }
         // In a basis whose floor is right, most entries are dated after it.
-        let later = |range: Range| basis.entries().filter(|it| it.date > range.to).count();
-        let is_blinding = |it: Range| it.hides(now, self.window) && 2 * later(it) <= basis.len();
+        let poll = Poll::of(basis.entries());
+        let is_blinding = |range: Range| {
+            range.hides(now, self.window) && !poll.is_past(range.to) && !self.lags(clock, now)
+        };
         let mut floor = basis.floor;
         if let Some(range) = floor.remove(is_blinding) {
             let dates = basis.entries().map(|entry| entry.date);
@@ -185,28 +176,18 @@ impl Healer {
 
     /// A host whose clock is behind sees every right floor hide its present. So a range is to blame
     /// only if it holds the latest dates of at least half the live nodes too.
-    fn is_blinding(&self, range: Range, voters: &[Entry], now: Date) -> bool {
-        let is_hidden = |voter: &&Entry| (range.from..=range.to).contains(&voter.date);
-        range.hides(now, self.window) && 2 * voters.iter().filter(is_hidden).count() >= voters.len()
+    fn is_blinding(&self, range: Range, poll: &Poll, now: Date) -> bool {
+        range.hides(now, self.window) && poll.is_within(range)
     }
 
-    /// Whether most of these nodes are well past a date.
-    fn is_early(&self, date: Date, voters: &[Entry]) -> bool {
-        let is_past = |voter: &&Entry| voter.date > date + self.window;
-        2 * voters.iter().filter(is_past).count() > voters.len()
+    /// Whether most nodes in a clock are well past the local time.
+    fn lags(&self, clock: &Clock, now: Date) -> bool {
+        Poll::of(clock.entries()).is_past(now + self.window)
     }
 
-    /// The local time, unless most live nodes are far behind it.
-    fn present(&self, voters: &[Entry], now: Date) -> Date {
-        let mut dates: Vec<_> = voters.iter().map(|voter| voter.date).collect();
-        dates.sort_unstable();
-        let median = dates.get(dates.len().saturating_sub(1) / 2).copied();
-        median.filter(|&it| it + self.horizon < now).unwrap_or(now)
-    }
-
-    fn voters(&self, patient: &Patient<'_>) -> Vec<Entry> {
+    fn poll(&self, patient: &Patient<'_>) -> Poll {
         let is_live = |entry: &Entry| self.is_live(entry.node, patient);
-        patient.clock.entries().filter(is_live).collect()
+        Poll::of(patient.clock.entries().filter(is_live))
     }
 
     /// Half a horizon, so that the votes of the dead lapse in time to heal within a whole one.

@@ -11,6 +11,7 @@ mod machine;
 mod notice;
 mod own_writes;
 mod peers;
+mod poll;
 mod settings;
 mod stats;
 mod status;
