@@ -347,6 +347,33 @@ async fn a_backlog_of_any_size_is_read_in_order() {
     }
 }
 
+/// The source seems to run ahead of a backlog, but the causes come later on that same source.
+#[tokio::test(start_paused = true)]
+async fn a_pause_makes_no_gap() {
+    for has_other_source in [false, true] {
+        let (stage, time) = (Stage::new(), Time::default());
+        let mut stream = stage.ordered().max_held(200, usize::MAX);
+        if has_other_source {
+            let quiet = stage.broker.client(&stage.consumer).subscribe("quiet");
+            stream = stream.source(quiet).unwrap();
+        }
+        let (producer, start) = (
+            stage.broker.client(&time.node("A")).scope("s"),
+            Instant::now(),
+        );
+        for _ in 0..2 {
+            time.pass(SECOND);
+            let stamps: Vec<_> = (0..150).map(|_| producer.stamp()).collect();
+            for (at, stamp) in stamps.iter().enumerate().rev() {
+                producer.relaying(stamp).publish("heard", at.to_string());
+            }
+            let got: Vec<_> = stream.by_ref().take(150).collect().await;
+            assert!(got.iter().map(number).eq(0..150) && gaps(&got) == 0);
+        }
+        assert_eq!(start.elapsed() < WAIT, !has_other_source);
+    }
+}
+
 #[tokio::test(start_paused = true)]
 async fn a_consumer_that_is_never_idle_still_gives_up() {
     assert!((5..20).contains(&seconds_until_it_gives_up(true).await));

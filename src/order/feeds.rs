@@ -20,6 +20,8 @@ struct Feed<'a, T> {
     has_ended: bool,
     /// The slot of the message that must go before more is taken.
     paused_behind: Option<usize>,
+    /// Whether that is only to let the other sources catch up.
+    is_ahead: bool,
 }
 
 /// A message in the sequencer. The client's own form of it stays with its source.
@@ -73,6 +75,7 @@ impl<'a, T> Feeds<'a, T> {
             input: Box::new(input),
             has_ended: false,
             paused_behind: None,
+            is_ahead: false,
         });
     }
 
@@ -89,6 +92,7 @@ impl<'a, T> Feeds<'a, T> {
             match feed.input.poll_take(cx) {
                 Poll::Ready(Some(Taken::Message(slot, arrival))) => {
                     feed.paused_behind = (arrival.holding == Holding::InLine).then_some(slot);
+                    feed.is_ahead = false;
                     return Ok(Ticket {
                         feed: at,
                         slot,
@@ -108,9 +112,17 @@ impl<'a, T> Feeds<'a, T> {
     }
 
     pub(super) fn pause_behind(&mut self, ticket: &Ticket) {
+        let has_others = self.all.len() > 1;
         let feed = &mut self.all[ticket.feed];
-        if feed.input.pause_behind(ticket.slot) {
-            feed.paused_behind = Some(ticket.slot);
+        if feed.paused_behind.is_none() && feed.input.pause_behind(ticket.slot) && has_others {
+            (feed.paused_behind, feed.is_ahead) = (Some(ticket.slot), true);
+        }
+    }
+
+    /// A cause that the other sources have not brought may be further on in a paused one.
+    pub(super) fn resume(&mut self) {
+        for feed in self.all.iter_mut().filter(|feed| feed.is_ahead) {
+            feed.paused_behind = None;
         }
     }
 

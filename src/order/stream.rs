@@ -140,6 +140,9 @@ impl<'a, T> Ordered<'a, T> {
         let now = move || origin.elapsed();
         // An overdue message first gets a look at all that has arrived, which may hold its cause.
         let is_overdue = self.sequencer.deadline().is_some_and(|due| due <= now());
+        if is_overdue {
+            self.feeds.resume();
+        }
         let mut must_poll = self.has_ready() && self.polled + POLL_INTERVAL <= now();
         if must_poll {
             self.polled = now();

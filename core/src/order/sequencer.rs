@@ -128,7 +128,7 @@ impl<T: Sequenced> Sequencer<T> {
         let serial = self.admit(Parcel::new(item, self.scope.as_bytes()), &now)?;
         let parcel = self.shelf.get(serial).filter(|_| self.exceeds(2))?;
         let (now, sign) = (now(), self.last_sign(parcel, now())?);
-        (self.patience.read(now) <= sign.saturating_add(self.limits.wait)).then_some(&parcel.item)
+        (self.patience.read(now) < sign.saturating_add(self.limits.wait)).then_some(&parcel.item)
     }
 
     /// Takes the next message that may go. Until [`resume`](Self::resume), the application is
