@@ -394,7 +394,8 @@ impl Knowledge {
         }
     }
 
-    fn audit(&mut self, witness: Entry, now: Date, journal: &mut Journal) {
+    /// Gives up the entry for a node, if this other entry for it shows that to be false.
+    pub(super) fn audit(&mut self, witness: Entry, now: Date, journal: &mut Journal) {
         let lies = &self.healer.lies;
         if let Some(lie) = lies.refuted_by(witness, &self.clock, &self.activity, now) {
             self.refute(lie, now, journal);

@@ -258,7 +258,8 @@ impl Engine {
         self.follow_clock(now);
         self.admit(stamp, now)?;
         self.meet(stamp, now);
-        self.knowledge.is_news(stamp.view(), now, &mut self.journal);
+        self.knowledge
+            .audit(stamp.view().event(), now, &mut self.journal);
         self.knowledge
             .step(Some(stamp.view()), now, &mut self.journal);
         Ok(self.outcome(()))
