@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 
 use antecede_core::detect::{TraceIds, TraceParent};
+use antecede_core::stamp::{Stamp, StampError};
 
 /// The name of the header that carries the stamp.
 pub const HEADER: &str = "antecede";
@@ -25,6 +26,12 @@ pub trait HeadersMut: Headers {
     fn fits(&self) -> bool {
         true
     }
+}
+
+/// What a message's `antecede` header holds, if it has one.
+#[inline]
+pub(crate) fn read_stamp(headers: &impl Headers) -> Option<Result<Stamp, StampError>> {
+    unquoted(headers, HEADER).map(Stamp::from_header)
 }
 
 /// The span that published a message, if its header says.

@@ -40,6 +40,11 @@ pub fn unique(prefix: &str) -> String {
     format!("{prefix}-{:012x}", fastrand::u64(..1 << 48))
 }
 
+/// The counter of a delivery's stamp.
+pub fn counter(delivery: &impl AsRef<antecede::Causality>) -> u64 {
+    delivery.as_ref().stamp().unwrap().id().counter
+}
+
 pub const SIGNING_KEY: &str = "000102030405060708090a0b0c0d0e0f";
 
 /// A node that signs, and takes only signed stamps.

@@ -344,16 +344,7 @@ async fn an_endless_conversation_goes_on_in_linked_traces() {
             service.telemetry.flush(DEADLINE).unwrap();
         }
     }
-    assert_eq!(
-        next(&mut inboxes[1])
-            .await
-            .causality()
-            .stamp()
-            .unwrap()
-            .id()
-            .counter,
-        10_000
-    );
+    assert_eq!(counter(&next(&mut inboxes[1]).await), 10_000);
 
     let spans = service.spans(20_000);
     let roots: Vec<_> = spans

@@ -3,7 +3,7 @@ use antecede_core::engine::{Cause, Status};
 use antecede_core::stamp::{Basis, Stamp};
 
 use super::handler::Handler;
-use crate::headers::{HEADER, Headers, unquoted};
+use crate::headers::{Headers, read_stamp};
 use crate::telemetry::ProcessSpan;
 
 /// What a node learned from one delivery. Its process span ends when this is dropped.
@@ -19,14 +19,9 @@ impl Causality {
     /// For transports: a message that was not delivered, such as a mock or one read from a file. It
     /// has its stamp, and no findings. No signature is checked.
     pub fn of_stored(headers: &impl Headers, destination: &str) -> Self {
-        let stamp = unquoted(headers, HEADER).map(Stamp::from_header);
-        let status = match &stamp {
-            Some(Ok(_)) => Status::Stamped,
-            Some(Err(cause)) => Status::Malformed(*cause),
-            None => Status::Unstamped,
-        };
+        let stamp = read_stamp(headers);
         Self {
-            status,
+            status: Status::of(stamp.as_ref()),
             cause: Cause::undelivered(stamp.and_then(Result::ok), destination),
             verdict: Verdict::default(),
             span: ProcessSpan::default(),

@@ -5,7 +5,7 @@ use antecede_core::stamp::text::Key;
 use antecede_core::stamp::{Stamp, StampError};
 
 use super::causality::Causality;
-use crate::headers::{HEADER, Headers, unquoted};
+use crate::headers::{Headers, read_stamp};
 use crate::node::{Node, Report};
 use crate::telemetry::{Incoming, Subject};
 
@@ -94,7 +94,7 @@ impl Subscription {
         route: Route<'_>,
         key: impl FnOnce() -> Option<String>,
     ) -> Arrival {
-        let mut stamp = unquoted(headers, HEADER).map(Stamp::from_header);
+        let mut stamp = read_stamp(headers);
         if let Some(signing) = self.node.signing() {
             let payload = { route }.take_body();
             stamp = stamp.map(|stamp| signing.admit(stamp?, payload));

@@ -276,8 +276,7 @@ pub fn are_rivals(first: &Stamp, second: &Stamp) -> Option<Evidence> {
         return None;
     }
     let (first, second) = (first.view(), second.view());
-    let are_of_one_generation = first.generation().number == second.generation().number;
-    if !(are_of_one_generation || first.has_basis() && second.has_basis()) {
+    if !(first.shares_generation(second) || first.has_basis() && second.has_basis()) {
         return None;
     }
     let viewpoint = Viewpoint {

@@ -49,7 +49,9 @@ impl Hearing<'_> {
                 _ => unknown += 1,
             }
         }
-        let is_dropped = latest_rival.take_if(|it| self.may_be_dropped(it)).is_some();
+        let is_dropped = latest_rival
+            .take_if(|it| self.may_be_dropped(it.stamp().view(), it.arrived))
+            .is_some();
         verdict.unknown += unknown + u32::from(is_dropped);
         verdict.findings.extend(latest_rival.map(|head| {
             Finding::new(
@@ -78,11 +80,10 @@ impl Hearing<'_> {
             if !write.is_head && new.has_read(record.event) == Answer::Yes {
                 continue;
             }
-            let standing = self
-                .viewpoint
-                .standing(self.party(), party(record, record.stamp().view()));
-            let standing = match standing {
-                Standing::Races if self.may_be_dropped(record) => Standing::Unknown,
+            let stamp = record.stamp();
+            let other = stamp.view();
+            let standing = match self.viewpoint.standing(self.party(), party(record, other)) {
+                Standing::Races if self.may_be_dropped(other, record.arrived) => Standing::Unknown,
                 standing => standing,
             };
             let counts = new.has_basis() || record.has_basis || self.is_close(record);
@@ -154,7 +155,7 @@ impl Hearing<'_> {
     /// Whether the fleet may have dropped its record of one of the two messages as it healed. That
     /// befalls only those that seemed to be dated in the future. Any other message of an earlier
     /// generation is judged as usual, since a node that only publishes never hears of a later one.
-    fn may_be_dropped(&self, other: &Record) -> bool {
+    fn may_be_dropped(&self, other: View<'_>, other_arrived: Date) -> bool {
         let is_dropped = |it: View<'_>, arrived: Date, by: View<'_>| {
             let later = by.generation();
             let was_future = |then: Date, margin| {
@@ -163,9 +164,8 @@ impl Hearing<'_> {
             it.generation().number < later.number
                 && (was_future(arrived, TOLERANCE) || was_future(by.date(), SKEW))
         };
-        let (new, stamp) = (self.new.stamp.view(), other.stamp());
-        is_dropped(new, self.new.arrived, stamp.view())
-            || is_dropped(stamp.view(), other.arrived, new)
+        let new = self.new.stamp.view();
+        is_dropped(new, self.new.arrived, other) || is_dropped(other, other_arrived, new)
     }
 
     /// The node's own writes are judged when they are sent. And one that comes after a later write

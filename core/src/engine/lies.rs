@@ -8,6 +8,8 @@ use crate::stamp::View;
 
 /// More than the largest header has entries.
 const MAX_LIES: usize = 8192;
+/// Marks of this many bytes are no sign of a lie: every node soon has a thousand events.
+const USUAL_WIDTH: usize = 2;
 
 #[derive(Debug)]
 pub(super) struct Lies {
@@ -30,8 +32,7 @@ impl Lies {
             window,
             horizon,
             met: Map::with_hasher(own.seed()),
-            // Every node soon has a thousand events.
-            width: 2,
+            width: USUAL_WIDTH,
             widest: None,
             notice: Throttle::default(),
         }
@@ -92,7 +93,7 @@ impl Lies {
         let widest = self.widest.as_ref().filter(|it| it.1.contains(&claim));
         let first = widest.map(|(sender, _)| sender.clone());
         if first.is_some() {
-            self.width = 2;
+            self.width = USUAL_WIDTH;
         }
         if self.notice.is_due(now, self.window) {
             journal.notices.push(Notice::FalseCounter {

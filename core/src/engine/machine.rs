@@ -203,12 +203,12 @@ impl Engine {
         let stamp = delivery.stamp.take().map(|stamp| stamp.and_then(admit));
         let stats = &mut self.journal.stats;
         stats.traffic_on(delivery.system).consumed += 1;
-        let (status, count) = match stamp {
-            Some(Ok(_)) => (Status::Stamped, &mut stats.stamped),
-            Some(Err(cause)) => (Status::Malformed(cause), &mut stats.malformed),
-            None => (Status::Unstamped, &mut stats.unstamped),
-        };
-        *count += 1;
+        let status = Status::of(stamp.as_ref());
+        match status {
+            Status::Stamped => stats.stamped += 1,
+            Status::Malformed(_) => stats.malformed += 1,
+            Status::Unstamped => stats.unstamped += 1,
+        }
         if let Some(stamp) = stamp.as_ref().filter(|_| self.settings.is_signed) {
             stats.count_signature(stamp);
         }

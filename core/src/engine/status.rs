@@ -2,7 +2,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::stamp::StampError;
+use crate::stamp::{Stamp, StampError};
 
 /// Whether a delivery carried a stamp. The message is delivered in every case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -17,6 +17,16 @@ pub enum Status {
 }
 
 impl Status {
+    /// The status of a message whose header held this, if it had one.
+    #[doc(hidden)]
+    pub fn of(stamp: Option<&Result<Stamp, StampError>>) -> Self {
+        match stamp {
+            Some(Ok(_)) => Self::Stamped,
+            Some(Err(cause)) => Self::Malformed(*cause),
+            None => Self::Unstamped,
+        }
+    }
+
     /// The word used in spans, metrics and logs.
     pub fn as_str(self) -> &'static str {
         match self {

@@ -113,6 +113,10 @@ impl<'a> View<'a> {
         Generation::of(self.clock().floor())
     }
 
+    pub(crate) fn shares_generation(self, other: View<'_>) -> bool {
+        self.generation().number == other.generation().number
+    }
+
     /// The bytes that each mark of the clock takes.
     #[inline]
     pub(crate) fn mark_width(self) -> usize {
@@ -198,9 +202,7 @@ impl<'a> View<'a> {
     pub(crate) fn relation(self, other: View<'_>) -> Relation {
         match self.relation_by_clocks(other) {
             // The later generation may have dropped its record of the other event.
-            Relation::Concurrent if self.generation().number != other.generation().number => {
-                Relation::Unknown
-            }
+            Relation::Concurrent if !self.shares_generation(other) => Relation::Unknown,
             relation => relation,
         }
     }

@@ -78,16 +78,7 @@ async fn after_a_lost_connection_the_clock_runs_on_and_held_messages_come_once()
     }
     stays_quiet(&mut ordered, Duration::from_millis(300)).await;
     send(&receiver, &queue, "after").await;
-    assert_eq!(
-        next(&mut ordered)
-            .await
-            .causality()
-            .stamp()
-            .unwrap()
-            .id()
-            .counter,
-        3
-    );
+    assert_eq!(counter(&next(&mut ordered).await), 3);
 }
 
 #[tokio::test]

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use antecede::{Causality, FindingKind, Node, Ordered, StampError, Stamping, Status};
+use antecede::{FindingKind, Node, Ordered, StampError, Stamping, Status};
 use antecede_integration_tests::*;
 use antecede_kafka::{
     BaseConsumer, BaseProducer, FutureProducer, StreamConsumer, ThreadedProducer, wrap,
@@ -55,10 +55,6 @@ async fn send(producer: &FutureProducer, topic: &str, partition: i32, payload: &
         )
         .await
         .unwrap();
-}
-
-fn counter(delivery: &impl AsRef<Causality>) -> u64 {
-    delivery.as_ref().stamp().unwrap().id().counter
 }
 
 fn partitions(topic: &str, count: i32) -> TopicPartitionList {

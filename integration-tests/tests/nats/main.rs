@@ -5,7 +5,7 @@ mod sending;
 
 use std::time::Duration;
 
-use antecede::{Causality, FindingKind, Node, Ordered, Relation, Stamping, Status};
+use antecede::{FindingKind, Node, Ordered, Relation, Stamping, Status};
 use antecede_integration_tests::*;
 use antecede_nats::Client;
 use antecede_nats::jetstream::consumer::{AckPolicy, pull, push};
@@ -33,10 +33,6 @@ async fn stream(context: &Context, config: stream::Config) -> (String, stream::S
             .await
             .unwrap(),
     )
-}
-
-fn counter(delivery: &impl AsRef<Causality>) -> u64 {
-    delivery.as_ref().stamp().unwrap().id().counter
 }
 
 /// Whether a stranger's write on the key conflicts with something that this client's node sent.
